@@ -1,0 +1,63 @@
+"""Partial-label learning in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pll_jax import data, losses
+    from pll_jax.data.dataset import Dataset
+    from pll_jax.data.named import load_dataset
+    from pll_jax.errors import DivergenceError, InputError
+    from pll_jax.fitting import fit
+    from pll_jax.methods.registry import register_method
+    from pll_jax.model import Model, load_model
+    from pll_jax.synthetic import reference_logits
+    from pll_jax.training.config import Config, setting
+    from pll_jax.training.protocol import Method
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Config",
+    "Dataset",
+    "DivergenceError",
+    "InputError",
+    "Method",
+    "Model",
+    "data",
+    "fit",
+    "load_dataset",
+    "load_model",
+    "losses",
+    "reference_logits",
+    "register_method",
+    "setting",
+]
+
+# Names are imported on first use, so that `import pll_jax.losses` brings in nothing else.
+_HOMES = {
+    "Config": "training.config",
+    "Dataset": "data.dataset",
+    "DivergenceError": "errors",
+    "InputError": "errors",
+    "Method": "training.protocol",
+    "Model": "model",
+    "fit": "fitting",
+    "load_dataset": "data.named",
+    "load_model": "model",
+    "reference_logits": "synthetic",
+    "register_method": "methods.registry",
+    "setting": "training.config",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"pll_jax.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"pll_jax.{name}")
+    raise AttributeError(f"module 'pll_jax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,28 @@
+"""The errors that a user can cure, and small checks that raise them."""
+
+import difflib
+from collections.abc import Collection, Sequence
+
+
+class InputError(ValueError):
+    """A file, an array or a setting cannot be used. The message names the cause and the cure."""
+
+
+class DivergenceError(ArithmeticError):
+    """Training met a non-finite value. The message names the term."""
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Raises an `InputError` that lists the choices, unless `value` is one of them."""
+    if isinstance(value, str) and value in choices:
+        return
+    similar = difflib.get_close_matches(str(value).lower(), list(choices), n=1)
+    hint = f" Did you mean {similar[0]!r}?" if similar else ""
+    raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def name_rows(rows: Sequence[int], limit: int = 5) -> str:
+    """Lists row numbers for a message, such as ``rows 3, 8 (counted from 0)``."""
+    listed = ", ".join(str(row) for row in rows[:limit])
+    rest = f" and {len(rows) - limit} more" if len(rows) > limit else ""
+    return f"{'row' if len(rows) == 1 else 'rows'} {listed}{rest} (counted from 0)"

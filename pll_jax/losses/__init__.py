@@ -1,0 +1,31 @@
+"""Partial-label losses as pure functions on arrays.
+
+Logits go in, with classes on the last axis and any leading axes; one value per example comes out.
+`candidates` is a boolean or 0/1 mask. Every function works under `jit`, `vmap` and `grad`.
+"""
+
+from pll_jax.losses._candidates import (
+    candidate_posterior,
+    conformal_target,
+    consistency_loss,
+    non_candidate_loss,
+)
+from pll_jax.losses._identifiability import variance_ratio_regularizer
+from pll_jax.losses._variational import (
+    bernoulli_reconstruction_loss,
+    gaussian_kl,
+    gaussian_reconstruction_loss,
+    mixture_kl,
+)
+
+__all__ = [
+    "bernoulli_reconstruction_loss",
+    "candidate_posterior",
+    "conformal_target",
+    "consistency_loss",
+    "gaussian_kl",
+    "gaussian_reconstruction_loss",
+    "mixture_kl",
+    "non_candidate_loss",
+    "variance_ratio_regularizer",
+]

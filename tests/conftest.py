@@ -1,0 +1,53 @@
+import functools
+import http.server
+import os
+import socket
+import threading
+from pathlib import Path
+
+import jax
+import pytest
+
+REAL_DATA = os.environ.get("PLL_JAX_DATA")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Keeps tests and the processes they start away from the network and the user's files."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # Bound but not listening: connections are refused.
+        patch.setenv("PLL_JAX_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("PLL_JAX_CACHE", str(home / "cache"))
+        patch.setenv("TFDS_DATA_DIR", str(home / "tfds"))
+        patch.delenv("PLL_JAX_DATA", raising=False)
+        # Compilation is most of the suite's time, so processes share what they compile.
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(home / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(home / "xla"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA:
+        pytest.skip("PLL_JAX_DATA does not point to the real data sets")
+    return Path(REAL_DATA)
+
+
+class QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder that a server on loopback offers as the download mirror."""
+    folder = tmp_path / "mirror"
+    folder.mkdir()
+    handler = functools.partial(QuietHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("PLL_JAX_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        yield folder
+        server.shutdown()
