@@ -1,0 +1,110 @@
+"""The one type that holds data."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pll_jax.data.validation import as_candidates, as_features, as_labels
+from pll_jax.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)
+class Dataset:
+    """Examples with candidate labels, true labels, or both.
+
+    Attributes:
+        features: ``[n, ...]``. Images are ``[n, height, width]`` or ``[n, height, width,
+            channels]``, as uint8 or as floats in [0, 1]. All else counts as real-valued features.
+        candidates: Boolean mask ``[n, C]`` of the labels that may be true.
+        labels: True class indices ``[n]``. They serve to draw candidates and to score models.
+        class_names: One name for each class; by default, its index.
+        name: What reports call the data.
+        test: The data's own test split, if it has one.
+    """
+
+    features: np.ndarray
+    candidates: np.ndarray | None
+    labels: np.ndarray | None
+    class_names: tuple[str, ...]
+    name: str
+    test: "Dataset | None"
+
+    def __init__(
+        self,
+        features: Any,
+        candidates: Any = None,
+        *,
+        labels: Any = None,
+        class_names: Sequence[object] | None = None,
+        name: str = "data",
+        test: "Dataset | None" = None,
+    ) -> None:
+        features = as_features(features)
+        num_classes = None if class_names is None else len(class_names)
+        if candidates is not None:
+            candidates = as_candidates(candidates, len(features), num_classes)
+            num_classes = candidates.shape[1]
+        if labels is not None:
+            labels = as_labels(labels, len(features), num_classes)
+            num_classes = num_classes or int(labels.max()) + 1
+        if num_classes is None:
+            raise InputError("A Dataset needs candidates or labels.")
+        if test is not None and test.features.shape[1:] != features.shape[1:]:
+            raise InputError(
+                f"Test examples have shape {test.features.shape[1:]}, but training examples "
+                f"have shape {features.shape[1:]}."
+            )
+        names = tuple(map(str, range(num_classes) if class_names is None else class_names))
+        vars(self).update(
+            features=features,
+            candidates=candidates,
+            labels=labels,
+            class_names=names,
+            name=name,
+            test=test,
+        )
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, features={self.features.shape}, classes={self.num_classes})"
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def mean_candidates(self) -> float:
+        """The mean size of the candidate sets."""
+        return float(candidates_of(self).sum(axis=1).mean())
+
+    def with_candidates(self, candidates: Any) -> "Dataset":
+        """The same examples under other candidate sets."""
+        return dataclasses.replace(self, candidates=candidates)
+
+    def take(self, rows: Any) -> "Dataset":
+        """The examples that an index array, a boolean mask or a slice picks."""
+        return dataclasses.replace(
+            self,
+            features=self.features[rows],
+            candidates=None if self.candidates is None else self.candidates[rows],
+            labels=None if self.labels is None else self.labels[rows],
+        )
+
+
+def candidates_of(dataset: Dataset) -> np.ndarray:
+    if dataset.candidates is None:
+        raise InputError(
+            f"{dataset.name} has no candidate sets. Draw them with a generator from pll_jax.data "
+            "and pass them to Dataset.with_candidates."
+        )
+    return dataset.candidates
+
+
+def labels_of(dataset: Dataset, purpose: str) -> np.ndarray:
+    if dataset.labels is None:
+        raise InputError(f"{dataset.name} has no true labels, which are needed {purpose}.")
+    return dataset.labels

@@ -1,0 +1,1 @@
+"""File readers, one for each format."""

@@ -1,0 +1,126 @@
+"""Classification data from TensorFlow Datasets. Reading a prepared copy needs no TensorFlow."""
+
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pll_jax.data.dataset import Dataset
+from pll_jax.data.locations import walk
+from pll_jax.errors import InputError
+
+_HELD_OUT_SPLITS = ("test", "validation")
+
+
+def load_tfds(name: str, root: Path) -> Dataset:
+    return read_prepared(name, find_prepared(name, root) or _prepare(name, root))
+
+
+def find_prepared(name: str, root: Path) -> Path | None:
+    """The newest prepared version of ``NAME`` or ``NAME/CONFIG``, under `root` or TFDS's folder."""
+    tfds_root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
+    wanted = tuple(name.split("/"))
+    for base in (root, tfds_root):
+        versions = [
+            folder
+            for folder, files in walk(base.resolve())
+            if "dataset_info.json" in files
+            and folder.parent.parts[-len(wanted) :] == wanted
+            and folder.name.replace(".", "").isdecimal()
+        ]
+        if versions:
+            return max(versions, key=lambda folder: [int(n) for n in folder.name.split(".")])
+    return None
+
+
+def read_prepared(name: str, folder: Path) -> Dataset:
+    import tensorflow_datasets as tfds
+
+    try:
+        builder = tfds.builder_from_directory(folder)
+        held_out = [split for split in _HELD_OUT_SPLITS if split in builder.info.splits]
+        test = _read_split(name, builder, held_out[0], test=None) if held_out else None
+        return _read_split(name, builder, "train", test=test)
+    except InputError:
+        raise
+    except Exception as error:  # TFDS passes on whatever its file formats raise.
+        raise InputError(
+            f"The prepared data in {folder} cannot be read: {_headline(error)}. "
+            "Delete the folder to prepare it again."
+        ) from error
+
+
+def _prepare(name: str, root: Path) -> Path:
+    import tensorflow_datasets as tfds
+
+    try:
+        builder = tfds.builder(name, data_dir=root, file_format="array_record")
+        builder.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+        )
+    except tfds.core.registered.DatasetNotFoundError as error:
+        raise InputError(
+            f"Unknown data set 'tfds:{name}'. tensorflow_datasets.list_builders() lists the names."
+        ) from error
+    except ImportError as error:
+        raise InputError(
+            f"Preparing tfds:{name} needs a package that is missing ({_headline(error)}). "
+            "Install pll-jax with its [tf] extra."
+        ) from error
+    except Exception as error:  # Each data set brings its own download and parsing code.
+        raise InputError(
+            f"tfds:{name} is not in {root}, and preparing it failed: {_headline(error)}. "
+            "Check the name and the network, or give a prepared copy's folder as data_dir."
+        ) from error
+    return Path(builder.data_dir)
+
+
+def _read_split(name: str, builder: Any, split: str, *, test: Dataset | None) -> Dataset:
+    info = builder.info
+    keys = info.supervised_keys or ("image", "label")
+    if split not in info.splits or not all(isinstance(k, str) and k in info.features for k in keys):
+        raise InputError(f"tfds:{name} has no {split!r} split of (input, label) pairs.")
+    input_key, label_key = keys[:2]
+    if not hasattr(info.features[label_key], "names"):
+        raise InputError(
+            f"tfds:{name} is not classification data: {label_key!r} is no class label."
+        )
+    examples = [(row[input_key], row[label_key]) for row in _examples(builder, split)]
+    if len(examples) != info.splits[split].num_examples:
+        raise EOFError(f"the {split} split is cut off")
+    if len({np.shape(features) for features, _ in examples}) > 1:
+        raise InputError(
+            f"The examples of tfds:{name} differ in size. Resize them and make a pll_jax.Dataset."
+        )
+    features, labels = (np.array(column) for column in zip(*examples, strict=True))
+    if features.ndim == 4 and features.shape[-1] == 1:
+        features = features[..., 0]
+    class_names = info.features[label_key].names
+    return Dataset(features, labels=labels, class_names=class_names, name=name, test=test)
+
+
+def _examples(builder: Any, split: str) -> Iterator[dict[str, Any]]:
+    if builder.info.file_format.value != "tfrecord":
+        source = builder.as_data_source(split)
+        yield from (source[index] for index in range(len(source)))
+        return
+    for shard in builder.info.splits[split].filepaths:
+        yield from map(builder.info.features.deserialize_example_np, _records(Path(shard)))
+
+
+def _records(path: Path) -> Iterator[bytes]:
+    """TFDS reads TFRecord files only through TensorFlow. A record is: length, CRC, data, CRC."""
+    with path.open("rb") as file:
+        while header := file.read(12):
+            (length, _) = struct.unpack("<QI", header)
+            record = file.read(length + 4)
+            if len(record) < length + 4:
+                raise EOFError(f"{path.name} is cut off")
+            yield record[:length]
+
+
+def _headline(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

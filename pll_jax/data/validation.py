@@ -1,0 +1,94 @@
+"""Turns what users pass into arrays of the right type, or says what is wrong with it."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from pll_jax.data.preprocessing import are_pixels
+from pll_jax.errors import InputError, name_rows
+
+
+def as_features(values: Any) -> np.ndarray:
+    """uint8 for images that came as uint8, and float32 for all else."""
+    array = _as_numbers(values, "features")
+    if array.ndim < 2 or array.size == 0:
+        raise InputError(
+            f"features must have shape [rows, ...] with at least one row and one feature, "
+            f"not {array.shape}."
+        )
+    if array.dtype == np.uint8 and array.ndim > 2:
+        return array
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32, copy=False)
+    _refuse_rows(
+        ~np.isfinite(array).reshape(len(array), -1).all(axis=1),
+        "features are NaN, infinite or too large for float32 in {rows}. Fill in or drop them.",
+    )
+    return array
+
+
+def as_pixels(features: np.ndarray) -> np.ndarray:
+    """Checks images for a model that was trained on pixels."""
+    if not are_pixels(features):
+        raise InputError(
+            "Images must be uint8, or floats in [0, 1], but these are not uint8 and run from "
+            f"{features.min():g} to {features.max():g}."
+        )
+    return features
+
+
+def as_candidates(values: Any, num_rows: int, num_classes: int | None = None) -> np.ndarray:
+    """A boolean mask ``[rows, classes]`` with at least one candidate in each row."""
+    array = _as_numbers(values, "candidates")
+    if array.ndim != 2 or len(array) != num_rows or num_classes not in (None, array.shape[1]):
+        raise InputError(
+            f"candidates must be a mask of shape ({num_rows}, {num_classes or 'classes'}), with a "
+            f"row for each example and a column for each class, not {array.shape}."
+        )
+    _refuse_rows(
+        ((array != 0) & (array != 1)).any(axis=1),
+        "candidates must hold only 0 and 1, but other values stand in {rows}.",
+    )
+    _refuse_rows(
+        ~array.any(axis=1),
+        "There is no candidate in {rows}. Give an unlabelled example every class as candidate.",
+    )
+    return array.astype(bool, copy=False)
+
+
+def as_labels(values: Any, num_rows: int | None, num_classes: int | None) -> np.ndarray:
+    """Class indices, ``[rows]``."""
+    array = _as_numbers(values, "labels")
+    if array.ndim != 1 or num_rows not in (None, len(array)):
+        raise InputError(f"labels must have shape ({num_rows or 'rows'},), not {array.shape}.")
+    limit = num_classes or np.iinfo(np.int32).max
+    span = f"from 0 to {num_classes - 1}" if num_classes else "from 0"
+    _refuse_rows(
+        ~((array >= 0) & (array < limit) & (array == np.floor(array))),
+        f"labels must be class indices {span}, but other values stand in {{rows}}.",
+    )
+    return array.astype(np.int32, copy=False)
+
+
+def as_seed(value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 2**32:
+        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {value!r}.")
+    return int(value)
+
+
+def _as_numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        if array.dtype.kind == "O":
+            array = array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must be a rectangular array of numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must hold real numbers, not values of type {array.dtype}.")
+    return array
+
+
+def _refuse_rows(is_bad: np.ndarray | np.bool, message: str) -> None:
+    if is_bad.any():
+        raise InputError(message.format(rows=name_rows(np.flatnonzero(is_bad).tolist())))

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from pll_jax import InputError
+from pll_jax.data import temperature_candidates, uniform_candidates, valen_candidates
+
+ROWS = 40_000
+LOGITS = np.tile([4.0, 0.0, -4.0, 2.0], (ROWS, 1))
+LABELS = np.zeros(ROWS, int)
+
+
+@pytest.mark.parametrize(
+    ("generate", "expected"),
+    [
+        (lambda **o: temperature_candidates(LOGITS, LABELS, tau=4, **o), np.exp([0, -1, -2, -0.5])),
+        (lambda **o: temperature_candidates(LOGITS, LABELS + 2, tau=4, **o), [1, 0.368, 1, 0.607]),
+        (lambda **o: valen_candidates(LOGITS, LABELS, **o), np.exp([0, -2, -6, 0])),
+        (lambda **o: uniform_candidates(LABELS, 4, q=0.3, **o), [1, 0.3, 0.3, 0.3]),
+    ],
+)
+def test_rates_and_seeds(generate, expected):
+    mask = generate(seed=1)
+    assert mask.dtype == bool
+    assert mask[:, 0].all()
+    np.testing.assert_allclose(mask.mean(axis=0), expected, atol=0.01)
+    assert np.array_equal(mask, generate(seed=1))
+    assert not np.array_equal(mask, generate(seed=2))
+
+
+@pytest.mark.parametrize(
+    ("generate", "message"),
+    [
+        (lambda: temperature_candidates(LOGITS, LABELS, tau=0), "tau"),
+        (lambda: temperature_candidates(LOGITS, LABELS, tau=np.nan), "tau"),
+        (lambda: temperature_candidates(LOGITS, LABELS[1:], tau=1), "shape"),
+        (lambda: valen_candidates(LOGITS + np.inf, LABELS), "finite"),
+        (lambda: uniform_candidates([0, 4], 4, q=0.5), "row 1"),
+        (lambda: uniform_candidates([0], 4, q=1.5), "q is a probability"),
+        (lambda: uniform_candidates([0], 4, q=0.5, seed=-1), "seed"),
+    ],
+)
+def test_bad_input(generate, message):
+    with pytest.raises(InputError, match=message):
+        generate()

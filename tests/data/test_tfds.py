@@ -1,0 +1,90 @@
+import struct
+
+import numpy as np
+import pytest
+
+from pll_jax import InputError, load_dataset
+
+IMAGES = np.random.default_rng(0).integers(256, size=(6, 4, 5, 3), dtype=np.uint8)
+
+
+@pytest.fixture(scope="module")
+def builder_class():
+    import tensorflow_datasets as tfds
+
+    class TinyShapes(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = {
+                "image": tfds.features.Image(shape=(4, 5, 3)),
+                "label": tfds.features.ClassLabel(names=["round", "square"]),
+            }
+            return tfds.core.DatasetInfo(
+                builder=self,
+                features=tfds.features.FeaturesDict(features),
+                supervised_keys=("image", "label"),
+                disable_shuffling=True,
+            )
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples(6), "test": self._generate_examples(2)}
+
+        def _generate_examples(self, rows):
+            for row in range(rows):
+                yield row, {"image": IMAGES[row], "label": row % 2}
+
+    return TinyShapes
+
+
+@pytest.fixture(autouse=True)
+def without_cloud_storage(monkeypatch):
+    monkeypatch.setattr("tensorflow_datasets.core.utils.gcs_utils._is_gcs_disabled", True)
+
+
+def assert_is_tiny_shapes(dataset):
+    np.testing.assert_array_equal(dataset.features, IMAGES)
+    assert dataset.test.labels.tolist() == [0, 1]
+    assert dataset.class_names == ("round", "square")
+
+
+def test_prepares_a_data_set_and_finds_it_again(builder_class, tmp_path, monkeypatch):
+    assert_is_tiny_shapes(load_dataset("tfds:tiny_shapes", data_dir=tmp_path))
+    monkeypatch.setattr("tensorflow_datasets.builder", None)
+    for data_dir in (tmp_path, tmp_path / "tiny_shapes" / "1.0.0"):
+        assert_is_tiny_shapes(load_dataset("tfds:tiny_shapes", data_dir=data_dir))
+
+
+@pytest.fixture
+def tfrecord_copy(builder_class, tmp_path):
+    """A prepared MNIST folder in TFRecord format, which TFDS writes only through TensorFlow."""
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    load_dataset("tfds:tiny_shapes", data_dir=tmp_path)
+    folder = (tmp_path / "tiny_shapes").rename(tmp_path / "mnist") / "1.0.0"
+    for shard in list(folder.glob("*.array_record-*")):
+        records = ArrayRecordReader(str(shard)).read_all()
+        framed = [struct.pack("<QI", len(record), 0) + record + bytes(4) for record in records]
+        shard.with_name(shard.name.replace("array_record", "tfrecord")).write_bytes(
+            b"".join(framed)
+        )
+        shard.unlink()
+    info = folder / "dataset_info.json"
+    info.write_text(info.read_text().replace("array_record", "tfrecord"))
+    return folder
+
+
+def test_reads_prepared_tfrecords_without_tensorflow(tfrecord_copy, tmp_path):
+    assert_is_tiny_shapes(load_dataset("mnist", data_dir=tmp_path))
+
+
+def test_a_cut_off_shard_is_named(tfrecord_copy, tmp_path):
+    (shard,) = tfrecord_copy.glob("*train.tfrecord-*")
+    shard.write_bytes(shard.read_bytes()[:-20])
+    with pytest.raises(InputError, match=f"{shard.name} is cut off"):
+        load_dataset("mnist", data_dir=tmp_path)
+
+
+def test_unknown_name(tmp_path):
+    with pytest.raises(InputError, match="Unknown data set 'tfds:no_such_set'"):
+        load_dataset("tfds:no_such_set", data_dir=tmp_path)
