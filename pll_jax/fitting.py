@@ -1,0 +1,128 @@
+"""From a data set and a method's name to fitted models."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pll_jax.data.candidates import one_hot
+from pll_jax.data.dataset import Dataset, candidates_of, labels_of
+from pll_jax.data.preprocessing import are_pixels
+from pll_jax.data.validation import as_seed
+from pll_jax.errors import InputError
+from pll_jax.files import PathLike, digest
+from pll_jax.methods.registry import build_method, configure, lookup
+from pll_jax.model import Model, load_model
+from pll_jax.model_file import MODEL_FILE
+from pll_jax.runs import CHECKPOINT_DIR, claim
+from pll_jax.training.config import Config
+from pll_jax.training.loop import train
+from pll_jax.training.members import Job
+from pll_jax.training.protocol import Task
+
+_log = logging.getLogger(__name__)
+
+
+def fit(
+    dataset: Dataset,
+    method: str,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    output_dir: PathLike | None = None,
+    devices: int | None = None,
+    progress: bool = True,
+) -> Model:
+    """Trains a method on all rows of a data set.
+
+    Args:
+        dataset: The training rows, with their candidate sets.
+        method: A registered name, such as ``"causalpll"``.
+        settings: Changes to the method's defaults, such as ``{"epochs": 10}``.
+        seed: Draws the first weights, the batches and all noise.
+        output_dir: A folder for checkpoints and the model. The same call again resumes from it, or
+            returns the finished model.
+        devices: The most devices to share each batch; all local ones by default.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        InputError: The data or the settings cannot be used, or the folder holds another run.
+        DivergenceError: A loss became non-finite.
+    """
+    config, seed = configure(method, settings), as_seed(seed)
+    options: dict[str, Any] = {"seed": seed, "devices": devices, "progress": progress}
+    if output_dir is None:
+        return fit_or_resume(dataset, method, config, folder=None, **options)
+    data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
+    identity = {"method": method, "config": config.as_dict(), "seed": seed, "data": data}
+    with claim(output_dir, identity) as folder:
+        return fit_or_resume(dataset, method, config, folder=folder, **options)
+
+
+def fit_or_resume(
+    dataset: Dataset,
+    method: str,
+    config: Config,
+    *,
+    seed: int,
+    folder: Path | None,
+    devices: int | None,
+    progress: bool,
+) -> Model:
+    """`fit`, in a folder that the caller has claimed."""
+    if folder and (folder / MODEL_FILE).exists():
+        return load_model(folder)
+    rows = np.arange(len(dataset))
+    job = Job(config=config, seed=seed, row_ids=rows, candidates=supervision(dataset, method))
+    (model,) = fit_together(
+        dataset,
+        method,
+        [job],
+        checkpoint_dir=folder / CHECKPOINT_DIR if folder else None,
+        devices=devices,
+        progress=method if progress else None,
+    )
+    if folder:
+        model.save(folder / MODEL_FILE)
+    return model
+
+
+def fit_together(
+    dataset: Dataset, method: str, jobs: Sequence[Job], **loop_options: Any
+) -> list[Model]:
+    """Trains jobs as one program. The data set gives features and names; labels come from jobs."""
+    if dataset.num_classes < 2:
+        raise InputError(f"{dataset.name} has one class. A classifier needs at least two.")
+    task = Task(
+        input_shape=dataset.features.shape[1:],
+        num_classes=dataset.num_classes,
+        pixels=are_pixels(dataset.features),
+    )
+    functions = build_method(method, jobs[0].config, task)
+    if loop_options.get("progress"):
+        for note in functions.notes:
+            _log.warning("Note: %s", note)
+    return [
+        Model(
+            method=method,
+            config=job.config,
+            class_names=dataset.class_names,
+            history=trained.history,
+            train_seconds=trained.seconds,
+            _task=task,
+            _state={name: part for name, part in trained.state.items() if name != "optimizer"},
+            _scaler=trained.scaler,
+        )
+        for job, trained in zip(
+            jobs, train(functions, task, dataset.features, jobs, **loop_options), strict=True
+        )
+    ]
+
+
+def supervision(dataset: Dataset, method: str) -> np.ndarray:
+    """The mask that a method learns from. Only here can true labels reach one."""
+    if lookup(method).uses_true_labels:
+        return one_hot(labels_of(dataset, f"to train {method}"), dataset.num_classes)
+    return candidates_of(dataset)

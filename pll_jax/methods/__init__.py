@@ -1,0 +1,1 @@
+"""The methods, one a file, and the registry of their names."""

@@ -1,0 +1,210 @@
+"""CausalPLL (Wang, Zhang and Zhang): a VAE with a mixture prior that learns from candidate sets.
+
+docs/causalpll.md maps the paper's equations to functions and lists the departures from it.
+"""
+
+import dataclasses
+import functools
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pll_jax import losses
+from pll_jax.methods.noise import draw_label, dropout
+from pll_jax.networks.causal_vae import CausalVAE
+from pll_jax.networks.mlp import bound_log_var, flatten
+from pll_jax.training.config import Config, setting
+from pll_jax.training.members import SAMPLE_SIZE
+from pll_jax.training.optimizers import adam_init, adam_update, cosine_decay
+from pll_jax.training.protocol import (
+    Batch,
+    Context,
+    DataSummary,
+    Info,
+    Method,
+    PRNGKey,
+    Rows,
+    State,
+    Task,
+)
+
+# A ReLU network that expands its input this much is injective with high probability (section 3.1).
+_INJECTIVE_EXPANSION = 10.5
+_LARGEST_DEFAULT_Z1 = 16
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CausalPLLConfig(Config):
+    """The fields are described in docs/causalpll.md."""
+
+    min_epochs: int = 40
+    min_steps: int = 1500
+    learning_rate: float = setting(1e-3, traced=True)
+    weight_decay: float = setting(0.0, traced=True)
+    input_dropout: float = setting(0.0, traced=True, below=1)
+    hidden_dropout: float = setting(0.0, traced=True, below=1)
+
+    z1_size: int | None = None
+    z2_size: int = 40
+    encoder_1_hidden: tuple[int, ...] = (500, 500)
+    encoder_2_hidden: tuple[int, ...] = (128,)
+    classifier_hidden: tuple[int, ...] = ()
+    decoder_hidden: tuple[int, ...] = (128, 256)
+    transition_hidden: tuple[int, ...] = (32,)
+    num_components: int = setting(50, below=SAMPLE_SIZE + 1)
+    num_perturbations: int = 4
+    num_pairs: int = 64
+    variance_ratio_form: Literal["bounded", "paper"] = "bounded"
+
+    reconstruction_weight: float = setting(1.0, traced=True)
+    candidate_reconstruction_weight: float = setting(1.0, traced=True)
+    kl_z1_weight: float = setting(1.0, traced=True)
+    kl_z2_weight: float = setting(1.0, traced=True)
+    non_candidate_weight: float = setting(500.0, traced=True)
+    consistency_weight: float = setting(125.0, traced=True)
+    variance_ratio_weight: float = setting(1.0, traced=True)
+    consistency_ramp: float = setting(0.5, traced=True)
+
+
+def build(config: CausalPLLConfig, task: Task) -> Method:
+    vae = _size_networks(config, task)
+
+    def init(key: PRNGKey, summary: DataSummary) -> State:
+        sample = flatten(summary.sample)
+        params = {
+            "networks": vae.init(key, sample)["params"],
+            "pseudo_inputs": sample[: config.num_components],
+        }
+        if not task.pixels:
+            params["noise_log_var"] = jnp.zeros(task.num_features)
+        return {"params": params, "optimizer": adam_init(params)}
+
+    def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
+        gradient = jax.grad(functools.partial(objective, vae, config, task), has_aux=True)
+        grads, info = gradient(state["params"], key, batch, ctx)
+        params, moments = adam_update(
+            state["params"],
+            ctx.mean(grads),
+            state["optimizer"],
+            step=ctx.step,
+            learning_rate=ctx.hyper.learning_rate * cosine_decay(ctx.progress),
+            weight_decay=ctx.hyper.weight_decay,
+        )
+        if task.pixels:
+            params["pseudo_inputs"] = jnp.clip(params["pseudo_inputs"], 0, 1)
+        return {"params": params, "optimizer": moments}, {}, info
+
+    def logits(state: State, features: Array) -> Array:
+        model = _bind(vae, state["params"])
+        return model.classify(model.infer_z2(flatten(features))[0])
+
+    def encode(state: State, features: Array, y: Array) -> dict[str, Array]:
+        model = _bind(vae, state["params"])
+        z2, _ = model.infer_z2(flatten(features))
+        return {"z1": model.infer_z1(z2, y)[0], "z2": z2}
+
+    def decode(state: State, z1: Array, y: Array) -> Array:
+        outputs = _bind(vae, state["params"]).decode(z1, y).reshape(-1, *task.input_shape)
+        return jax.nn.sigmoid(outputs) if task.pixels else outputs
+
+    return Method(
+        init=init, step=step, logits=logits, encode=encode, decode=decode, notes=_notes(vae)
+    )
+
+
+def objective(
+    vae: CausalVAE,
+    config: CausalPLLConfig,
+    task: Task,
+    params: State,
+    key: PRNGKey,
+    batch: Batch,
+    context: Context,
+) -> tuple[Array, Info]:
+    """Eq. 7. Returns the weighted sum, and beside it every term without its weight."""
+    model, hyper = _bind(vae, params), context.hyper
+    x, s = flatten(batch.features), batch.candidates
+    dropout_key, z2_key, y_key, z1_key, pairs_key = jax.random.split(key, 5)
+
+    def drop(layer: int, inputs: Array) -> Array:
+        rate = hyper.hidden_dropout if layer else hyper.input_dropout
+        return dropout(jax.random.fold_in(dropout_key, layer), inputs, rate, context)
+
+    def perturb_z2(noise: Array) -> tuple[Array, Array]:
+        z2 = z2_mean + jnp.exp(z2_log_var / 2) * noise
+        return z2, model.classify(z2)
+
+    # All R perturbations of z2 are classified. The first also goes on through the model.
+    z2_mean, z2_log_var = model.infer_z2(x, drop)
+    noise = context.draw(jax.random.normal, z2_key, (len(x), config.num_perturbations, vae.z2_size))
+    z2_draws, logits = jax.vmap(perturb_z2, in_axes=1)(noise)
+    z2, y = z2_draws[0], draw_label(y_key, logits[0], s, context)
+    z1_mean, z1_log_var = model.infer_z1(z2, y)
+    z1 = z1_mean + jnp.exp(z1_log_var / 2) * context.draw(jax.random.normal, z1_key, z1_mean.shape)
+    prior_mean, prior_log_var = model.infer_z2(params["pseudo_inputs"])
+
+    if task.pixels:
+        reconstruction = losses.bernoulli_reconstruction_loss(model.decode(z1, y), x)
+    else:
+        log_var = bound_log_var(params["noise_log_var"])
+        reconstruction = losses.gaussian_reconstruction_loss(
+            model.decode(z1, y), x, log_var=log_var
+        )
+    terms = {
+        "reconstruction": reconstruction,
+        "candidate_reconstruction": losses.bernoulli_reconstruction_loss(
+            model.predict_candidates(x, y), s
+        ),
+        "kl_z1": losses.gaussian_kl(z1_mean, z1_log_var),
+        "kl_z2": losses.mixture_kl(z2, z2_mean, z2_log_var, prior_mean, prior_log_var),
+        "non_candidate": losses.non_candidate_loss(logits, jnp.broadcast_to(s, logits.shape)),
+        "consistency": losses.consistency_loss(logits, losses.conformal_target(logits, s)),
+        "variance_ratio": losses.variance_ratio_regularizer(
+            pairs_key, prior_log_var, num_pairs=config.num_pairs, form=config.variance_ratio_form
+        ),
+    }
+    terms = {name: jnp.mean(term) for name, term in terms.items()}
+    weights = {name: getattr(hyper, f"{name}_weight") for name in terms}
+    # p* is the model's own guess, and is worth little at first.
+    weights["consistency"] *= jnp.minimum(context.progress / (hyper.consistency_ramp + 1e-9), 1)
+    loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
+    return loss, {"loss": loss, **terms}
+
+
+def _bind(vae: CausalVAE, params: State) -> CausalVAE:
+    return vae.bind({"params": params["networks"]})
+
+
+def _size_networks(config: CausalPLLConfig, task: Task) -> CausalVAE:
+    """Chooses z1 and the decoder's widths so that the decoder can be injective."""
+    room = int(task.num_features / _INJECTIVE_EXPANSION) - task.num_classes
+    fitting = room if room >= 1 else max(task.num_features // 8, 2)
+    z1_size = config.z1_size or min(fitting, _LARGEST_DEFAULT_Z1)
+    widths = [z1_size + task.num_classes]
+    can_widen = widths[0] <= task.num_features
+    for width in config.decoder_hidden:
+        widths.append(max(widths[-1], min(width, task.num_features) if can_widen else width))
+    return CausalVAE(
+        num_features=task.num_features,
+        num_classes=task.num_classes,
+        z1_size=z1_size,
+        z2_size=config.z2_size,
+        encoder_1_hidden=config.encoder_1_hidden,
+        encoder_2_hidden=config.encoder_2_hidden,
+        classifier_hidden=config.classifier_hidden,
+        decoder_hidden=tuple(widths[1:]),
+        transition_hidden=config.transition_hidden,
+    )
+
+
+def _notes(vae: CausalVAE) -> tuple[str, ...]:
+    inputs = vae.z1_size + vae.num_classes
+    if vae.num_features >= _INJECTIVE_EXPANSION * inputs:
+        return ()
+    return (
+        f"The decoder maps {inputs} inputs to {vae.num_features} features, less than the "
+        f"{_INJECTIVE_EXPANSION}-fold expansion that the identifiability argument asks for. "
+        "Training and classification do not depend on it.",
+    )

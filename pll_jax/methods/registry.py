@@ -1,0 +1,59 @@
+"""The one table from a method's name to its settings and its functions."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pll_jax.errors import InputError, require_choice
+from pll_jax.methods import causalpll, supervised
+from pll_jax.training.config import Config
+from pll_jax.training.protocol import Method, Task
+
+Builder = Callable[[Any, Task], Method]
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    build: Builder
+    defaults: Config
+    uses_true_labels: bool = False
+
+
+_METHODS = {
+    "causalpll": Entry(causalpll.build, causalpll.CausalPLLConfig()),
+    "supervised": Entry(supervised.build, supervised.SupervisedConfig(), uses_true_labels=True),
+}
+
+
+def register_method(name: str, build: Builder, *, config: Config | None = None) -> None:
+    """Adds a method, which then works wherever a method's name is taken.
+
+    Args:
+        name: A name that is not yet in use.
+        build: Makes a `Method` from the config and a `Task`. In the config that it gets, traced
+            fields are None: the step reads them from ``context.hyper``.
+        config: The default settings, a `Config` or an instance of a subclass.
+    """
+    if name in _METHODS:
+        raise InputError(f"A method named {name!r} is registered already. Choose another name.")
+    _METHODS[name] = Entry(build, config or Config())
+
+
+def lookup(name: str) -> Entry:
+    require_choice("method", name, list(_METHODS))
+    return _METHODS[name]
+
+
+def configure(name: str, settings: Mapping[str, Any] | None) -> Config:
+    return lookup(name).defaults.replace(settings or {})
+
+
+def build_method(name: str, config: Config, task: Task) -> Method:
+    """Equal static settings give the same object, so that its compiled programs are reused."""
+    return _build(lookup(name).build, config.static(), task)
+
+
+@functools.lru_cache(maxsize=64)
+def _build(build: Builder, static: Config, task: Task) -> Method:
+    return build(static, task)

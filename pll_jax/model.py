@@ -1,0 +1,171 @@
+"""A fitted model."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from pll_jax.data.candidates import one_hot
+from pll_jax.data.preprocessing import Scaler
+from pll_jax.data.validation import as_candidates, as_features, as_labels, as_pixels
+from pll_jax.errors import InputError
+from pll_jax.files import PathLike
+from pll_jax.losses import candidate_posterior
+from pll_jax.methods.registry import build_method, configure
+from pll_jax.model_file import MODEL_FILE, read_model_file, write_model_file
+from pll_jax.training.config import Config
+from pll_jax.training.protocol import Method, State, Task
+
+_CHUNK_ROWS = 2048
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Model:
+    """A trained classifier with its preprocessing. `fit` and `load_model` make one.
+
+    Its methods take features as the training data had them, unscaled, and return NumPy arrays.
+
+    Attributes:
+        method: The name of the method.
+        config: Its settings.
+        class_names: The name of each class index.
+        history: For each logged term, its mean in each epoch.
+        train_seconds: The time that training took, compilation included.
+    """
+
+    method: str
+    config: Config
+    class_names: tuple[str, ...]
+    history: dict[str, np.ndarray]
+    train_seconds: float
+    _task: Task
+    _state: State
+    _scaler: Scaler
+
+    def __repr__(self) -> str:
+        return f"Model({self.method!r}, {self._task})"
+
+    def logits(self, features: Any) -> np.ndarray:
+        """Class scores, ``[n, C]``."""
+        return np.asarray(self._run(self._functions.logits, self._checked(features)))
+
+    def predict_proba(self, features: Any, *, candidates: Any = None) -> np.ndarray:
+        """Class probabilities, ``[n, C]``; over each row's `candidates` alone, if given."""
+        logits = self.logits(features)
+        if candidates is None:
+            return np.array(jax.nn.softmax(logits))
+        mask: Any = as_candidates(candidates, *logits.shape)
+        return np.array(candidate_posterior(jax.numpy.asarray(logits), mask))
+
+    def predict(self, features: Any, *, candidates: Any = None) -> np.ndarray:
+        """The likeliest class index of each row; among its `candidates`, if given."""
+        return self.predict_proba(features, candidates=candidates).argmax(axis=1)
+
+    def encode(self, features: Any, *, labels: Any = None) -> dict[str, np.ndarray]:
+        """The means of the latent codes, by name: ``"z1"`` (style) and ``"z2"`` for CausalPLL.
+
+        z1 depends on the class: the predicted one, unless `labels` gives class indices.
+        """
+        encode = self._offered("encode")
+        features = self._checked(features)
+        labels = self.predict(features) if labels is None else labels
+        return dict(self._run(encode, features, self._one_hot(labels, len(features))))
+
+    def decode(self, z1: Any, y: Any) -> np.ndarray:
+        """Generates examples of style `z1`, ``[n, M]``, and class index `y`, ``[n]``.
+
+        One code, or one class, is paired with each of the other. Pixels come out in [0, 1], and
+        real-valued features in their original units.
+        """
+        decode = self._offered("decode")
+        z1 = as_features(np.atleast_2d(z1))
+        size = self.encode(np.zeros((1, *self._task.input_shape)))["z1"].shape[1]
+        if z1.shape[1:] != (size,):
+            raise InputError(f"z1 must have shape (rows, {size}), not {z1.shape}.")
+        rows = len(z1) if len(z1) > 1 else np.size(y)
+        y = self._one_hot(np.repeat(y, rows) if np.size(y) == 1 else y, rows)
+        scaled = _compiled(decode)(self._state, np.broadcast_to(z1, (rows, size)), y)
+        return np.asarray(self._scaler.invert(np.asarray(scaled)))
+
+    def save(self, path: PathLike) -> None:
+        """Writes one file, for `load_model`. It refuses to replace an existing file."""
+        path = Path(path).expanduser()
+        if path.exists():
+            raise InputError(f"{path} exists already. Delete it, or choose another file name.")
+        description = {
+            "method": self.method,
+            "config": self.config.as_dict(),
+            "class_names": self.class_names,
+            "train_seconds": self.train_seconds,
+            "input_shape": self._task.input_shape,
+            "pixels": self._task.pixels,
+        }
+        arrays = {"state": self._state, "scaler": self._scaler._asdict(), "history": self.history}
+        write_model_file(path, description, flatten_dict(arrays, sep=":"))
+
+    @property
+    def _functions(self) -> Method:
+        return build_method(self.method, self.config, self._task)
+
+    def _offered(self, name: str) -> Any:
+        if (function := getattr(self._functions, name)) is None:
+            raise InputError(f"A {self.method} model has no {name}.")
+        return function
+
+    def _checked(self, features: Any) -> np.ndarray:
+        array = as_features(features)
+        if array.shape[1:] != self._task.input_shape:
+            expected = ", ".join(map(str, self._task.input_shape))
+            raise InputError(f"features must have shape (rows, {expected}), not {array.shape}.")
+        return as_pixels(array) if self._task.pixels else array.astype(np.float32, copy=False)
+
+    def _one_hot(self, labels: Any, rows: int) -> np.ndarray:
+        num_classes = self._task.num_classes
+        return one_hot(as_labels(labels, rows, num_classes), num_classes).astype(np.float32)
+
+    def _run(self, function: Callable[..., Any], features: np.ndarray, *others: np.ndarray) -> Any:
+        state = jax.device_put(self._state)
+        chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(features), _CHUNK_ROWS)]
+        results = [
+            _compiled(function)(state, self._scaler.apply(features[c]), *(x[c] for x in others))
+            for c in chunks
+        ]
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+
+def load_model(path: PathLike) -> Model:
+    """Loads the model of a finished run from the run's folder, or a file from `Model.save`."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        if not (path / MODEL_FILE).exists():
+            raise InputError(
+                f"{path} holds no {MODEL_FILE}. If its run is unfinished, start it again; if it "
+                "has several seeds, give one seed's folder."
+            )
+        path /= MODEL_FILE
+    description, flat = read_model_file(path)
+    arrays = unflatten_dict(flat, sep=":")
+    return Model(
+        method=description["method"],
+        config=configure(description["method"], description["config"]),
+        class_names=tuple(description["class_names"]),
+        history=arrays.get("history", {}),
+        train_seconds=description["train_seconds"],
+        _task=Task(
+            input_shape=tuple(description["input_shape"]),
+            num_classes=len(description["class_names"]),
+            pixels=description["pixels"],
+        ),
+        _state=arrays["state"],
+        _scaler=Scaler(**arrays["scaler"]),
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return jax.jit(function)

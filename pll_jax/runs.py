@@ -1,0 +1,95 @@
+"""Output folders. Each belongs to one run, whose settings are recorded in it."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+from flax.traverse_util import flatten_dict
+
+import pll_jax
+from pll_jax.errors import InputError
+from pll_jax.files import PARTIAL_SUFFIX, PathLike, read_json, require_format, write_json
+
+FORMAT_VERSION = 1
+SETTINGS_FILE = "run.json"
+CHECKPOINT_DIR = "checkpoint"
+
+# A folder that has no settings file may hold a log or notes, but nothing that a run could replace.
+_RESULT_PATTERNS = ("*.json", "*.npy", "*.npz", "*.csv", "*.png", "seed-*", CHECKPOINT_DIR)
+_DIFFERENCES_SHOWN = 4
+
+
+@contextmanager
+def claim(output_dir: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
+    """Holds a folder for a run. It must be free, or belong to a run with the same settings."""
+    folder = Path(output_dir).expanduser()
+    settings = json.loads(json.dumps(settings))
+    _require_free_or_same(folder, settings)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another process is writing to {folder}. Wait for it, or choose another output folder."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error}. Choose another folder.") from error
+    try:
+        _require_free_or_same(folder, settings)  # Another process may have come first.
+        for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        if not (folder / SETTINGS_FILE).exists():
+            write_json(folder / SETTINGS_FILE, {"format_version": FORMAT_VERSION, **settings})
+        yield folder
+    finally:
+        lock.release()
+
+
+def environment() -> dict[str, Any]:
+    """The versions and the hardware, for the record."""
+    libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+    return {
+        "versions": {
+            "pll_jax": pll_jax.__version__,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in libraries},
+        },
+        "device": {
+            "platform": jax.default_backend(),
+            "kind": jax.local_devices()[0].device_kind,
+            "count": jax.local_device_count(),
+            "cpu_cores": os.cpu_count(),
+        },
+    }
+
+
+def _require_free_or_same(folder: Path, settings: dict[str, Any]) -> None:
+    path = folder / SETTINGS_FILE
+    if not path.is_file():
+        if found := [file.name for pattern in _RESULT_PATTERNS for file in folder.glob(pattern)]:
+            raise InputError(
+                f"{folder} holds files of something other than a pll-jax run, such as {found[0]}. "
+                "Choose another output folder."
+            )
+        return
+    stored = read_json(path)
+    require_format(path, stored.pop("format_version", None), FORMAT_VERSION)
+    there, here = flatten_dict(stored, sep="."), flatten_dict(settings, sep=".")
+    differences = [
+        f"{name} is {there.get(name)} there and {here.get(name)} here"
+        for name in here | there
+        if there.get(name) != here.get(name)
+    ]
+    if differences:
+        raise InputError(
+            f"{folder} holds a run with other settings: "
+            f"{'; '.join(differences[:_DIFFERENCES_SHOWN])}. Choose another output folder."
+        )

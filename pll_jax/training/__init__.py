@@ -1,0 +1,1 @@
+"""The method protocol, the one training loop, data parallelism and checkpoints."""

@@ -1,0 +1,87 @@
+"""Orbax checkpoints of training in progress, as flat tables of named arrays."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from pll_jax.errors import InputError
+from pll_jax.files import require_format
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Snapshot:
+    """All that training needs to go on. Randomness follows from the seed and the epoch."""
+
+    epoch: int
+    carry: dict[str, Any]
+    history: dict[str, np.ndarray]
+    seconds: float
+
+
+class Checkpoints:
+    """Keeps the latest snapshot in a folder. Without a folder, it keeps nothing."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._manager: Any = None
+
+    def __enter__(self) -> Self:
+        if self._folder is not None:
+            import orbax.checkpoint as ocp
+
+            options = ocp.CheckpointManagerOptions(
+                max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+            )
+            self._manager = ocp.CheckpointManager(self._folder.resolve(), options=options)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._manager is not None:
+            self._manager.close()
+
+    def save(self, snapshot: Snapshot) -> None:
+        if self._manager is None:
+            return
+        import orbax.checkpoint as ocp
+
+        arrays = flatten_dict({**snapshot.carry, "history": snapshot.history}, sep=":")
+        arrays["seconds"] = np.array(snapshot.seconds)
+        arrays["format_version"] = np.array(FORMAT_VERSION)
+        self._manager.save(snapshot.epoch, args=ocp.args.StandardSave(arrays))
+
+    def restore(self, template: dict[str, Any]) -> Snapshot | None:
+        """The latest snapshot, if there is one. Its carry must be shaped like `template`."""
+        if self._folder is None or (epoch := self._manager.latest_step()) is None:
+            return None
+        import orbax.checkpoint as ocp
+
+        path = self._folder / str(epoch)
+        advice = f"Delete {self._folder} to train from the start, or choose another output folder."
+        try:
+            arrays = self._manager.restore(epoch, args=ocp.args.StandardRestore())
+        except Exception as error:  # Orbax and its storage layer raise many kinds.
+            raise InputError(f"The checkpoint {path} is damaged. {advice}") from error
+        require_format(path, np.asarray(arrays.get("format_version")).item(), FORMAT_VERSION)
+        stored = unflatten_dict(arrays, sep=":")
+        carry = {name: stored.get(name, {}) for name in template}
+        if jax.tree.map(np.shape, carry) != jax.tree.map(np.shape, template):
+            raise InputError(f"The checkpoint {path} holds other arrays than this model. {advice}")
+        return Snapshot(
+            epoch=epoch,
+            carry=carry,
+            history=stored.get("history", {}),
+            seconds=float(stored["seconds"]),
+        )
+
+    def describe_latest(self) -> str:
+        if self._folder is None:
+            return ""
+        if (epoch := self._manager.latest_step()) is None:
+            return "No epoch finished, so there is no checkpoint."
+        return f"The last good checkpoint, of epoch {epoch}, is kept in {self._folder}."

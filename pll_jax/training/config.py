@@ -1,0 +1,106 @@
+"""Method settings: frozen dataclasses that check their own fields."""
+
+import collections
+import copy
+import dataclasses
+import functools
+import math
+import numbers
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pll_jax.data.preprocessing import Scaling
+from pll_jax.errors import InputError, require_choice
+
+
+def setting(
+    default: Any, *, traced: bool = False, least: float | None = None, below: float = math.inf
+) -> Any:
+    """A config field. Numbers lie in ``[least, below)``; by default floats from 0, ints from 1.
+
+    A `traced` field reaches the step as an array, in ``context.hyper``, so that runs which differ
+    in it share one compiled program.
+    """
+    metadata = {"traced": traced, "least": least, "below": below}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """The settings that every method has.
+
+    Attributes:
+        epochs: Passes over the data. None means `min_epochs`, or more if `min_steps` asks for it.
+        min_epochs: The default length of training on large data.
+        min_steps: The default length of training on small data, whose epochs are short.
+        batch_size: Rows in one update, over all devices together.
+        scaling: How real-valued features are scaled. Pixels always lie in [0, 1].
+    """
+
+    epochs: int | None = None
+    min_epochs: int = 30
+    min_steps: int = 1
+    batch_size: int = 256
+    scaling: Scaling = "standard"
+
+    def __post_init__(self) -> None:
+        hints = typing.get_type_hints(type(self))
+        for field in dataclasses.fields(self):
+            value = _checked(field, getattr(self, field.name), hints[field.name])
+            object.__setattr__(self, field.name, value)
+
+    def replace(self, changes: Mapping[str, Any]) -> Self:
+        for name in changes:
+            require_choice("setting", name, list(self.as_dict()))
+        return dataclasses.replace(self, **changes)
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def hyper(self) -> Any:
+        """The traced fields, as a named tuple."""
+        names = tuple(f.name for f in dataclasses.fields(self) if f.metadata.get("traced"))
+        return _hyper_type(names)(*(getattr(self, name) for name in names))
+
+    def static(self) -> Self:
+        """What shapes the compiled program: a copy with None for traced fields and the scaling."""
+        static = copy.copy(self)
+        for name in (*self.hyper()._fields, "scaling"):
+            object.__setattr__(static, name, None)
+        return static
+
+
+@functools.cache
+def _hyper_type(names: tuple[str, ...]) -> Any:
+    return collections.namedtuple("Hyper", names)
+
+
+def _checked(field: dataclasses.Field[Any], value: Any, hint: Any) -> Any:
+    """Returns `value` as the type that `hint` names, or says why it is not one."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin in (types.UnionType, typing.Union) and arguments[1:] == (types.NoneType,):
+        return None if value is None else _checked(field, value, arguments[0])
+    if origin is Literal:
+        require_choice(field.name, value, arguments)
+    elif origin is tuple:
+        items = value if isinstance(value, tuple | list) else [value]
+        return tuple(_checked(field, item, arguments[0]) for item in items)
+    elif hint is bool and not isinstance(value, bool):
+        raise InputError(f"{field.name} must be true or false, not {value!r}.")
+    elif hint in (int, float):
+        return _checked_number(field, value, hint)
+    return value
+
+
+def _checked_number(field: dataclasses.Field[Any], value: Any, kind: type) -> Any:
+    least, below = field.metadata.get("least"), field.metadata.get("below", math.inf)
+    if least is None:
+        least = 1 if kind is int else 0
+    is_number = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+    if isinstance(value, bool) or not is_number or not least <= value < below:
+        noun = "a whole number" if kind is int else "a finite number"
+        limit = f" and below {below}" if below < math.inf else ""
+        raise InputError(f"{field.name} must be {noun} of at least {least}{limit}, not {value!r}.")
+    return kind(value)

@@ -1,0 +1,118 @@
+"""The compiled part of training: the first state, and a whole epoch as one program."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pll_jax.training.config import Config
+from pll_jax.training.members import Member
+from pll_jax.training.parallel import Devices, Replica
+from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Method, PRNGKey
+
+Carry = dict[str, Any]  # {"state": State, "rows": Rows}
+
+_INIT, _SHUFFLE, _STEP = range(3)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Schedule:
+    batch_size: int
+    steps_per_epoch: int
+    epochs: int
+
+    @classmethod
+    def plan(cls, config: Config, num_rows: int) -> "Schedule":
+        batch_size = min(config.batch_size, num_rows)
+        steps = math.ceil(num_rows / batch_size)
+        epochs = config.epochs or max(config.min_epochs, math.ceil(config.min_steps / steps))
+        return cls(batch_size=batch_size, steps_per_epoch=steps, epochs=epochs)
+
+    @property
+    def total_steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+@functools.lru_cache(maxsize=16)
+def compile_init(method: Method) -> Callable[[Member, DataSummary], Carry]:
+    """Returns a function from one member and its summary to its first carry."""
+
+    def init(member: Member, summary: DataSummary) -> Carry:
+        rows = method.init_rows(member.candidates) if method.init_rows else {}
+        return {"state": method.init(_key(member, _INIT), summary), "rows": rows}
+
+    return jax.jit(init)
+
+
+@functools.lru_cache(maxsize=16)
+def compile_epoch(method: Method, schedule: Schedule, devices: Devices) -> Callable[..., Any]:
+    """Returns ``(carry, members, features, epoch) -> (carry, info of each step, all finite)``.
+
+    The members are on the first axis of everything but `features` and `epoch`.
+    """
+    run = functools.partial(_run_epoch, method, schedule, devices.replica)
+
+    def run_members(carry: Carry, members: Member, features: Array, epoch: Array) -> Any:
+        if len(members.seed) > 1:
+            return jax.vmap(run, in_axes=(0, 0, None, None))(carry, members, features, epoch)
+        # Plain matrix products are faster than batched ones with a batch of one.
+        carry, member = jax.tree.map(lambda leaf: leaf[0], (carry, members))
+        return jax.tree.map(lambda leaf: leaf[None], run(carry, member, features, epoch))
+
+    return devices.compile(run_members)
+
+
+def _run_epoch(
+    method: Method,
+    schedule: Schedule,
+    replica: Replica,
+    carry: Carry,
+    member: Member,
+    features: Array,
+    epoch: Array,
+) -> tuple[Carry, Info, Array]:
+    def run_step(carry: Carry, inputs: tuple[Array, PRNGKey, Array]) -> tuple[Carry, Info]:
+        step, key, batch_ids = inputs
+        ids = replica.share(batch_ids)
+        batch = Batch(
+            features=member.scaler.apply(features[member.row_ids[ids]]),
+            candidates=member.candidates[ids],
+            ids=ids,
+            rows=jax.tree.map(lambda table: table[ids], carry["rows"]),
+        )
+        context = Context(
+            step=step, total_steps=schedule.total_steps, hyper=member.hyper, replica=replica
+        )
+        state, new_rows, info = method.step(key, carry["state"], batch, context)
+        rows = jax.tree.map(
+            lambda table, new: table.at[batch_ids].set(new), carry["rows"], replica.gather(new_rows)
+        )
+        return {"state": state, "rows": rows}, info
+
+    steps = epoch * schedule.steps_per_epoch + jnp.arange(schedule.steps_per_epoch)
+    keys = jax.vmap(jax.random.fold_in, in_axes=(None, 0))(_key(member, _STEP), steps)
+    carry, info = jax.lax.scan(run_step, carry, (steps, keys, _batches(member, schedule, epoch)))
+    finite = jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(carry)]))
+    return carry, replica.mean(info), finite
+
+
+def _batches(member: Member, schedule: Schedule, epoch: Array) -> Array:
+    """Shuffled row positions, ``[steps, batch]``.
+
+    The last batch is filled with rows from the first. So no row is dropped, none is padding, and
+    members with unequal numbers of rows share one program.
+    """
+    key = jax.random.fold_in(_key(member, _SHUFFLE), epoch)
+    order = jax.random.permutation(key, len(member.row_ids))
+    order = order[jnp.argsort(order >= member.num_rows, stable=True)]
+    positions = jnp.arange(schedule.steps_per_epoch * schedule.batch_size) % member.num_rows
+    return order[positions].reshape(schedule.steps_per_epoch, schedule.batch_size)
+
+
+def _key(member: Member, purpose: int) -> PRNGKey:
+    return jax.random.fold_in(jax.random.key(member.seed), purpose)

@@ -1,0 +1,44 @@
+"""Progress on standard error: a bar in a terminal or a notebook, a few plain lines in a log."""
+
+import sys
+import time
+from collections.abc import Mapping
+from typing import Self
+
+from tqdm.auto import tqdm
+
+_LOG_LINES = 10
+
+
+class Progress:
+    """Counts epochs under a title. With None for a title it shows nothing."""
+
+    def __init__(self, title: str | None, *, done: int, total: int) -> None:
+        self._title = title if done < total else None
+        self._done, self._total = done, total
+        self._started = time.monotonic()
+        self._bar = None
+
+    def __enter__(self) -> Self:
+        if self._title is None:
+            return self
+        if self._done:
+            tqdm.write(f"{self._title}: resuming after epoch {self._done}", file=sys.stderr)
+        if sys.stderr.isatty() or "ipykernel" in sys.modules:
+            self._bar = tqdm(desc=self._title, initial=self._done, total=self._total, unit="epoch")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, terms: Mapping[str, float]) -> None:
+        self._done += 1
+        loss = f"loss {terms['loss']:.4g}" if "loss" in terms else ""
+        if self._bar is not None:
+            self._bar.set_postfix_str(loss, refresh=False)
+            self._bar.update()
+        elif self._title is not None and self._done * _LOG_LINES % self._total < _LOG_LINES:
+            elapsed = time.monotonic() - self._started
+            line = f"{self._title}: epoch {self._done}/{self._total}  {elapsed:.0f} s  {loss}"
+            tqdm.write(line.rstrip(), file=sys.stderr)

@@ -1,0 +1,98 @@
+"""What a method gives the training loop, and what the loop gives it."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jax import Array
+
+from pll_jax.training.parallel import Replica
+
+PRNGKey = Array
+# Nested dicts of arrays. Their keys are the names in stored files. Whatever lies under the
+# top-level key "optimizer" is needed only to go on training, and fitted models leave it out.
+State = dict[str, Any]
+Rows = dict[str, Array]  # State kept for each example; every array has the examples first.
+Info = dict[str, Array]  # Scalars to log.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Task:
+    """The static facts about the data, from which a method sizes its networks."""
+
+    input_shape: tuple[int, ...]
+    num_classes: int
+    pixels: bool
+
+    @property
+    def num_features(self) -> int:
+        return math.prod(self.input_shape)
+
+
+class DataSummary(NamedTuple):
+    """Statistics of the scaled training rows, for `Method.init`."""
+
+    sample: Array  # Features of random rows, [S, ...]; rows repeat when there are fewer than S.
+    feature_min: Array
+    feature_max: Array
+    class_frequencies: Array  # [C], with each row shared evenly among its candidates.
+
+
+class Batch(NamedTuple):
+    """One device's share of a batch. Every row is a real training row: nothing is padded."""
+
+    features: Array  # Scaled, float32, [B, ...].
+    candidates: Array  # Boolean, [B, C].
+    ids: Array  # Positions among the training rows, [B].
+    rows: Rows
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Context:
+    """Where a step stands: in time, among the hyperparameters and among the devices."""
+
+    step: Array
+    total_steps: int
+    hyper: Any
+    replica: Replica = dataclasses.field(default_factory=Replica)
+
+    @property
+    def progress(self) -> Array:
+        """The share of training that is done, from 0 towards 1."""
+        return self.step / self.total_steps
+
+    def mean(self, tree: Any) -> Any:
+        """The mean across devices. A step applies it to its gradients and batch statistics."""
+        return self.replica.mean(tree)
+
+    def draw(self, sampler: Callable[..., Array], key: PRNGKey, shape: tuple[int, ...]) -> Array:
+        """``sampler(key, shape)`` for noise with one entry a row, the rows being the first axis.
+
+        A row gets the same noise whatever the number of devices.
+        """
+        return self.replica.share(sampler(key, (shape[0] * self.replica.count, *shape[1:])))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Method:
+    """A gradient-trained method, as pure functions.
+
+    Attributes:
+        init: Makes the first state.
+        step: One whole update. Returns the new state, the batch's new rows and the terms to log.
+            Its key is the same on every device.
+        logits: Class scores of scaled features.
+        init_rows: Makes the per-example state from the candidate mask.
+        encode: Latent codes by name, from scaled features and one-hot labels.
+        decode: Scaled features, from a style code and one-hot labels.
+        notes: What the user should know about this method on this data.
+    """
+
+    init: Callable[[PRNGKey, DataSummary], State]
+    step: Callable[[PRNGKey, State, Batch, Context], tuple[State, Rows, Info]]
+    logits: Callable[[State, Array], Array]
+    init_rows: Callable[[Array], Rows] | None = None
+    encode: Callable[[State, Array, Array], dict[str, Array]] | None = None
+    decode: Callable[[State, Array, Array], Array] | None = None
+    notes: tuple[str, ...] = ()

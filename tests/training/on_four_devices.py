@@ -1,0 +1,69 @@
+"""Checks that need four devices. test_parallel.py runs them in a process of their own."""
+
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import pll_jax
+from pll_jax.methods.registry import build_method, configure
+from pll_jax.training.epoch import Schedule, compile_epoch, compile_init
+from pll_jax.training.members import Job, prepare, stack
+from pll_jax.training.parallel import Devices
+from pll_jax.training.protocol import Task
+from tests.helpers import blobs
+from tests.training.probe import job, run
+
+
+def assert_close(first, second):
+    def compare(a, b):
+        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5 * np.abs(b).max() + 1e-8)
+
+    jax.tree.map(compare, first, second)
+
+
+def first_step(name, settings, devices):
+    """Returns the state after one step on each of the devices, with the devices first."""
+    dataset, task = blobs(32), Task(input_shape=(6,), num_classes=4, pixels=False)
+    config = configure(name, settings | {"epochs": 1, "batch_size": 32})
+    method, placement = build_method(name, config, task), Devices(devices)
+    only = Job(config=config, seed=0, row_ids=np.arange(32), candidates=dataset.candidates)
+    member, summary = prepare(only, task, dataset.features, length=32)
+    carry = stack([compile_init(method)(member, summary)])
+    arguments = placement.replicate((carry, stack([member]), dataset.features, np.int32(0)))
+    carry, _, _ = compile_epoch(method, Schedule.plan(config, 32), placement)(*arguments)
+    return jax.tree.map(lambda x: np.array(x if devices > 1 else x[None]), carry["state"])
+
+
+def check_gradient_and_replicas(name, settings):
+    # After one step, an optimiser's moments are a multiple of the gradient or of its square.
+    one, four = first_step(name, settings, 1), first_step(name, settings, 4)
+    assert all(len(leaf) == 4 and (leaf == leaf[0]).all() for leaf in jax.tree.leaves(four))
+    assert_close(jax.tree.map(lambda x: x[:1], four["optimizer"]), one["optimizer"])
+
+
+def check_rows_and_checkpoints():
+    jobs = [job(range(21)), job(range(30, 50), seed=1)]
+    with tempfile.TemporaryDirectory() as folder:
+        four = run(*jobs, checkpoint_dir=Path(folder))
+        restored = run(*jobs, checkpoint_dir=Path(folder), devices=2)
+    for results in zip(run(*jobs, devices=1), four, restored, strict=True):
+        for result in results[1:]:
+            assert_close((result.state, result.rows), (results[0].state, results[0].rows))
+    assert [Devices.for_batch(size, None).count for size in (8, 6, 7)] == [4, 3, 1]
+
+
+def check_demo_learns():
+    digits = pll_jax.load_dataset("digits")
+    mask = pll_jax.data.uniform_candidates(digits.labels, 10, q=0.3)
+    model = pll_jax.fit(digits.with_candidates(mask), "causalpll", settings={"epochs": 30})
+    assert np.mean(model.predict(digits.test.features) == digits.test.labels) > 0.93
+
+
+if __name__ == "__main__":
+    assert jax.local_device_count() == 4
+    check_gradient_and_replicas("causalpll", {"encoder_1_hidden": 16, "consistency_ramp": 0})
+    check_rows_and_checkpoints()
+    check_demo_learns()
+    print("all checks passed")

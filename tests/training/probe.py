@@ -1,0 +1,48 @@
+"""A method that learns nothing, and records what the loop gives it."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pll_jax import Config, Method, setting
+from pll_jax.training.loop import train
+from pll_jax.training.members import Job
+from pll_jax.training.protocol import Task
+
+TASK = Task(input_shape=(1,), num_classes=2, pixels=False)
+FEATURES = np.arange(50, dtype=np.float32)[:, None]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ProbeConfig(Config):
+    bad_term_at: float = setting(1e9, traced=True)
+    bad_weight_at: float = setting(1e9, traced=True)
+
+
+def step(key, state, batch, context):
+    noise = context.draw(jax.random.normal, key, batch.ids.shape)
+    total = state["total"] / 2 + context.mean(jnp.mean(noise * batch.features[:, 0]))
+    term = jnp.where(context.step == context.hyper.bad_term_at, jnp.nan, 1.0)
+    total = jnp.where(context.step == context.hyper.bad_weight_at, jnp.inf, total * term)
+    rows = {"visits": batch.rows["visits"] + 1, "seen": batch.features[:, 0], "noise": noise}
+    return {"total": total}, rows, {"loss": term, "fragile": term, "other": state["total"]}
+
+
+PROBE = Method(
+    init=lambda key, summary: {"total": jax.random.normal(key)},
+    step=step,
+    logits=lambda state, features: features,
+    init_rows=lambda mask: {name: jnp.zeros(len(mask)) for name in ("visits", "seen", "noise")},
+)
+
+
+def job(rows=range(50), seed=0, **settings):
+    config = ProbeConfig(**{"epochs": 3, "batch_size": 8, "scaling": "none"} | settings)
+    mask = np.ones((len(rows), 2), bool)
+    return Job(config=config, seed=seed, row_ids=np.array(rows), candidates=mask)
+
+
+def run(*jobs, **options):
+    return train(PROBE, TASK, FEATURES, jobs, **options)

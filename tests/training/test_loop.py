@@ -1,0 +1,102 @@
+import shutil
+
+import pytest
+
+from pll_jax import DivergenceError, InputError
+from pll_jax.training import checkpoints, loop
+from pll_jax.training.epoch import Schedule
+from tests.helpers import assert_trees_equal
+from tests.training.probe import job, run
+
+
+@pytest.fixture
+def checkpoint_every_epoch(monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+
+
+def test_an_epoch_visits_every_row_of_a_member_and_no_other():
+    rows = [range(10, 31), range(25, 45)]
+    for own, trained in zip(rows, run(*(job(own, epochs=1) for own in rows)), strict=True):
+        visits = trained.rows["visits"]
+        assert set(visits[: len(own)]) == {1, 2}
+        assert visits.sum() == visits[: len(own)].sum() == 24
+        assert trained.rows["seen"][: len(own)].tolist() == list(own)
+
+
+def test_members_train_as_they_would_alone():
+    jobs = [job(range(20), seed=1), job(range(30, 50), seed=2, scaling="standard")]
+    for one, together in zip(jobs, run(*jobs), strict=True):
+        (alone,) = run(one)
+        assert together.state["total"] == pytest.approx(alone.state["total"], rel=1e-5)
+
+
+def test_the_seed_decides_the_result():
+    first, again, other = (run(job(seed=seed))[0].state["total"] for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_default_length_follows_the_size_of_the_data():
+    config = job(epochs=None, min_epochs=5, min_steps=100).config
+    assert Schedule.plan(config, 8000).epochs == 5
+    assert Schedule.plan(config, 20) == Schedule(batch_size=8, steps_per_epoch=3, epochs=34)
+    assert Schedule.plan(config, 3).batch_size == 3
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys, monkeypatch):
+    def interrupt_second_epoch(self, terms):
+        if (tmp_path / "1").exists():
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Progress, "advance", interrupt_second_epoch)
+        with pytest.raises(KeyboardInterrupt):
+            run(job(), checkpoint_dir=tmp_path)
+    (resumed,), (unbroken,) = run(job(), checkpoint_dir=tmp_path, progress="probe"), run(job())
+    for part in ("state", "rows", "history"):
+        assert_trees_equal(getattr(resumed, part), getattr(unbroken, part))
+    log = capsys.readouterr().err
+    assert log.startswith("probe: resuming after epoch 1\nprobe: epoch 2/3")
+    assert "\r" not in log
+
+
+def test_a_terminal_gets_a_bar(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    run(job(), progress="probe")
+    assert "\rprobe: 100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"bad_term_at": 16}, "stopped: fragile became non-finite in step 3 of epoch 3"),
+        ({"bad_weight_at": 20}, "stopped: the weights became non-finite in epoch 3"),
+    ],
+)
+def test_divergence_is_named_and_keeps_the_last_good_checkpoint(
+    tmp_path, checkpoint_every_epoch, fault, message
+):
+    with pytest.raises(DivergenceError, match=f"{message}.*of epoch 2, is kept"):
+        run(job(**fault), checkpoint_dir=tmp_path)
+    (mended,) = run(job(), checkpoint_dir=tmp_path)
+    assert_trees_equal(mended.state, run(job())[0].state)
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    run(job(), checkpoint_dir=tmp_path)
+    shutil.rmtree(tmp_path / "3" / "default" / "d")
+    with pytest.raises(InputError, match="3 is damaged"):
+        run(job(), checkpoint_dir=tmp_path)
+
+
+def test_a_checkpoint_of_another_model_is_refused(tmp_path):
+    run(job(), checkpoint_dir=tmp_path)
+    with pytest.raises(InputError, match="other arrays"):
+        run(job(range(20)), checkpoint_dir=tmp_path)
+
+
+def test_a_checkpoint_from_a_later_release_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "FORMAT_VERSION", 2)
+        run(job(), checkpoint_dir=tmp_path)
+    with pytest.raises(InputError, match="format version 2"):
+        run(job(), checkpoint_dir=tmp_path)

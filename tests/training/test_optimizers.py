@@ -1,0 +1,30 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from pll_jax.training.optimizers import adam_init, adam_update
+
+PARAMS = {"kernel": jnp.array([1.0, -2.0]), "bias": jnp.array([0.5])}
+
+
+def gradient(params):
+    return jax.tree.map(jnp.sin, params)
+
+
+def follow(optimizer):
+    params, state = PARAMS, optimizer.init(PARAMS)
+    for _ in range(4):
+        updates, state = optimizer.update(gradient(params), state, params)
+        params = optax.apply_updates(params, updates)
+    return params
+
+
+def test_adam_is_optaxs_adamw_with_decay_on_kernels_only():
+    params, moments = PARAMS, adam_init(PARAMS)
+    for step in jnp.arange(4):
+        params, moments = adam_update(
+            params, gradient(params), moments, step=step, learning_rate=0.1, weight_decay=0.3
+        )
+    expected = follow(optax.adamw(0.1, weight_decay=0.3, mask={"kernel": True, "bias": False}))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), params, expected)
