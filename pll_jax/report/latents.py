@@ -1,0 +1,76 @@
+"""Figure 2 of the CausalPLL paper: interventions on z1 and y, and a t-SNE of z2."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+
+from pll_jax.data.dataset import Dataset
+from pll_jax.data.preprocessing import are_pixels
+from pll_jax.model import Model
+from pll_jax.report.canvas import png_figure
+
+_MOST_CLASSES = 12
+_MOST_POINTS = 2500
+
+
+def plot_interventions(path: Path, model: Model, dataset: Dataset) -> None:
+    """Each row takes z1 from one training example, and each column sets y."""
+    classes = np.arange(min(dataset.num_classes, _MOST_CLASSES))
+    sample = _sample(dataset)
+    posterior = model.predict_proba(sample.features, candidates=sample.candidates)
+    # For each class, the first example that the model assigns to it.
+    sources = sample.features[(posterior.argmax(axis=1)[:, None] == classes).argmax(axis=0)]
+    styles = model.encode(sources)["z1"]
+    titles = ["source of z1", *(dataset.class_names[label] for label in classes)]
+    pixels = are_pixels(dataset.features)
+
+    with png_figure(path, width=0.9 * len(titles), height=0.9 * len(classes) + 0.5) as figure:
+        figure.suptitle("Decoded with the style z1 of the row and the class y of the column")
+        grid = figure.subplots(len(classes), len(titles), squeeze=False, sharey="row")
+        for row, source, style in zip(grid, sources, styles, strict=True):
+            for axes, example in zip(row, [source, *model.decode(style, classes)], strict=True):
+                _show(axes, example, pixels=pixels)
+        for axes, title in zip(grid[0], titles, strict=True):
+            axes.set_title(title, fontsize=8)
+
+
+def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
+    """The means of q(z2 | x) for a sample of training rows."""
+    from sklearn.manifold import TSNE
+
+    sample = _sample(dataset)
+    z2 = model.encode(sample.features)["z2"]
+    tsne = TSNE(perplexity=min(30, len(z2) / 3), init="random", max_iter=500, random_state=0)
+    x, y = tsne.fit_transform(z2).T
+    labels = model.predict(sample.features) if sample.labels is None else sample.labels
+    colors = matplotlib.colormaps["tab10" if dataset.num_classes <= 10 else "tab20"]
+
+    with png_figure(path, width=7.5, height=6) as figure:
+        kind = "predicted" if sample.labels is None else "true"
+        title = f"t-SNE of z2 for {len(z2)} training examples, by {kind} class"
+        axes = figure.add_subplot(title=title, xticks=[], yticks=[])
+        handles = [
+            axes.scatter(
+                x[labels == label], y[labels == label], s=6, color=colors(label % colors.N)
+            )
+            for label in range(dataset.num_classes)
+        ]
+        if dataset.num_classes <= colors.N:
+            figure.legend(handles, dataset.class_names, loc="outside right center", markerscale=3)
+
+
+def _sample(dataset: Dataset) -> Dataset:
+    return dataset.take(np.random.default_rng(0).permutation(len(dataset))[:_MOST_POINTS])
+
+
+def _show(axes: Any, example: np.ndarray, *, pixels: bool) -> None:
+    axes.set(xticks=[], yticks=[])
+    if not pixels:
+        axes.plot(example.ravel(), linewidth=0.7)
+        return
+    image = example / 255 if example.dtype == np.uint8 else example
+    if image.ndim > 2 and image.shape[2:] != (3,):
+        image = image.reshape(*image.shape[:2], -1).mean(axis=-1)
+    axes.imshow(image, cmap="gray", vmin=0, vmax=1)

@@ -1,0 +1,118 @@
+import json
+import shutil
+import time
+import zipfile
+
+import numpy as np
+import pytest
+
+import pll_jax
+from tests.helpers import ROOT, assert_trees_equal, contents, run_python, start_python
+
+MODULE = ["-m", "experiments.causalpll"]
+FLAGS = ["--dataset=digits", "--tau=8", "--epochs=40", "--set=causalpll.encoder_1_hidden=128"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run in its default folder, made by the installed wheel, away from the checkout."""
+    scratch = tmp_path_factory.mktemp("installed")
+    ignored = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
+    shutil.copytree(ROOT, scratch / "source", ignore=ignored)
+    run_python("-m", "build", "--wheel", "--no-isolation", "-o", scratch, cwd=scratch / "source")
+    with zipfile.ZipFile(next(scratch.glob("*.whl"))) as wheel:
+        sources = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("pll_jax/**/*.py")}
+        assert sources | {"experiments/causalpll.py"} <= set(wheel.namelist())
+        assert "experiments/__init__.py" not in wheel.namelist()
+        wheel.extractall(scratch / "site")
+    stdout, stderr = run_python(*MODULE, *FLAGS, cwd=scratch, path=scratch / "site")
+    (folder,) = scratch.glob("runs/causalpll-digits-*")
+    return folder, stdout, stderr
+
+
+def test_what_a_run_leaves_and_prints(finished):
+    folder, stdout, stderr = finished
+    metrics = json.loads((folder / "metrics.json").read_text())
+    digits, model = pll_jax.load_dataset("digits"), pll_jax.load_model(folder)
+    accuracy = np.mean(model.predict(digits.test.features) == digits.test.labels)
+    assert metrics["test_accuracy"] == accuracy > 0.85
+    assert metrics["mean_candidates"] == np.load(folder / "candidates.npy").sum(axis=1).mean() > 2
+    assert metrics["config"]["encoder_1_hidden"] == [128]
+    assert {"versions", "device", "train_seconds"} <= metrics.keys()
+    for shown in (f"{accuracy:.2%}", f"{metrics['train_labels_recovered']:.2%}", folder.name):
+        assert shown in stdout
+    for figure in ("interventions", "latent_tsne", "curves"):
+        assert (folder / f"{figure}.png").read_bytes().startswith(b"\x89PNG")
+    history = np.genfromtxt(folder / "history.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(history["kl_z2"], model.history["kl_z2"], rtol=1e-5)
+    assert "10.5-fold" in stderr
+    assert len(stderr.splitlines()) < 25
+
+
+def test_the_same_command_reports_the_finished_run(finished):
+    folder, first_stdout, _ = finished
+    before = contents(folder)
+    stdout, stderr = run_python(*MODULE, *FLAGS, cwd=folder.parent.parent)
+    assert "finished already" in stderr
+    assert stdout == first_stdout
+    assert contents(folder) == before
+
+
+def test_other_settings_leave_a_run_alone(finished):
+    folder, _, _ = finished
+    before = contents(folder)
+    _, stderr = run_python(*MODULE, *FLAGS, "--tau=2", f"--output_dir={folder}", status=2)
+    assert "candidates.tau is 8.0 there and 2.0 here" in stderr
+    assert contents(folder) == before
+
+
+def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(finished, tmp_path):
+    # In the first save, in training, in the last save, and while the figures are drawn.
+    for moment in ("checkpoint/1*", "checkpoint/1", "checkpoint/40*", "model.npz"):
+        with start_python(*MODULE, *FLAGS, f"--output_dir={tmp_path}") as process:
+            while not any(tmp_path.glob(moment)):
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.002)
+            process.kill()
+    assert not (tmp_path / "metrics.json").exists()
+    run_python(*MODULE, *FLAGS, f"--output_dir={tmp_path}")
+    resumed, unbroken = pll_jax.load_model(tmp_path), pll_jax.load_model(finished[0])
+    assert_trees_equal((resumed._state, resumed.history), (unbroken._state, unbroken.history))
+
+
+def test_several_seeds_on_a_saved_mask(finished, tmp_path):
+    mask = finished[0] / "candidates.npy"
+    flags = [flag for flag in FLAGS if "tau" not in flag] + [f"--candidates={mask}", "--seeds=2"]
+    run_python(*MODULE, *flags, f"--output_dir={tmp_path}")
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    assert metrics["seeds"] == [0, 1]
+    assert metrics["test_accuracy"] == np.mean(metrics["seed_accuracies"])
+    first, second = (pll_jax.load_model(tmp_path / f"seed-{seed}") for seed in (0, 1))
+    assert_trees_equal(first._state, pll_jax.load_model(finished[0])._state)
+    assert not np.array_equal(first.history["loss"], second.history["loss"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--dataset=fashon"], "Unknown data set 'fashon'"),
+        (["--tau=0"], "tau must be"),
+        (["--tau=warm"], "--tau=warm"),
+        (["--dataset=mnist"], "Check the network"),
+        (["--set=mgpll.beta=1"], "--set=causalpll.FIELD=VALUE"),
+        (["--dataset=digits", "--candidates=absent.npy"], "absent.npy does not exist"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(tmp_path, flags, message):
+    stdout, stderr = run_python(*MODULE, *flags, cwd=tmp_path, status=2)
+    (error,) = [line for line in stderr.splitlines() if not line.startswith("Downloading")]
+    assert error.startswith("error: ")
+    assert message in error
+    assert not stdout
+    assert not list(tmp_path.iterdir())
+
+
+def test_divergence_names_the_term(tmp_path):
+    _, stderr = run_python(*MODULE, *FLAGS, "--set=learning_rate=1e30", cwd=tmp_path, status=2)
+    assert "reconstruction" in stderr.splitlines()[-1]
+    assert "Traceback" not in stderr
