@@ -67,7 +67,7 @@ def _prepare(name: str, root: Path) -> Path:
         ) from error
     except ImportError as error:
         raise InputError(
-            f"Preparing tfds:{name} needs a package that is missing ({_headline(error)}). "
+            f"Preparing tfds:{name} needs a missing package ({str(error).splitlines()[-1]}). "
             "Install pll-jax with its [tf] extra."
         ) from error
     except Exception as error:  # Each data set brings its own download and parsing code.

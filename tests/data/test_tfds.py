@@ -1,7 +1,9 @@
+import io
 import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from pll_jax import InputError, load_dataset
 
@@ -32,7 +34,9 @@ def builder_class():
 
         def _generate_examples(self, rows):
             for row in range(rows):
-                yield row, {"image": IMAGES[row], "label": row % 2}
+                png = io.BytesIO()
+                Image.fromarray(IMAGES[row]).save(png, "png")
+                yield row, {"image": png.getvalue(), "label": row % 2}
 
     return TinyShapes
 
