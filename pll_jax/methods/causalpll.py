@@ -39,16 +39,16 @@ _LARGEST_DEFAULT_Z1 = 16
 class CausalPLLConfig(Config):
     """The fields are described in docs/causalpll.md."""
 
-    min_epochs: int = 40
+    min_epochs: int = 36
     min_steps: int = 1500
-    learning_rate: float = setting(1e-3, traced=True)
-    weight_decay: float = setting(0.0, traced=True)
-    input_dropout: float = setting(0.0, traced=True, below=1)
-    hidden_dropout: float = setting(0.0, traced=True, below=1)
+    learning_rate: float = setting(2e-3, traced=True)
+    weight_decay: float = setting(0.05, traced=True)
+    input_dropout: float = setting(0.1, traced=True, below=1)
+    hidden_dropout: float = setting(0.1, traced=True, below=1)
 
     z1_size: int | None = None
     z2_size: int = 40
-    encoder_1_hidden: tuple[int, ...] = (500, 500)
+    encoder_1_hidden: tuple[int, ...] = (512, 256)
     encoder_2_hidden: tuple[int, ...] = (128,)
     classifier_hidden: tuple[int, ...] = ()
     decoder_hidden: tuple[int, ...] = (128, 256)
