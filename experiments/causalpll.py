@@ -18,7 +18,8 @@ from pll_jax.report.latents import plot_interventions, plot_latent_tsne
 
 
 def main() -> None:
-    experiment = experiment_flags.experiment("causalpll", default_generator="temperature")
+    settings = experiment_flags.settings("causalpll")
+    experiment = experiment_flags.experiment("causalpll", settings, default_generator="temperature")
     test = experiment.dataset.test
     if test is None:
         raise InputError(f"{experiment.dataset.name} has no test split to score CausalPLL on.")

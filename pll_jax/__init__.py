@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from pll_jax.data.dataset import Dataset
     from pll_jax.data.named import load_dataset
     from pll_jax.errors import DivergenceError, InputError
+    from pll_jax.evaluation.cross_validation import CrossValidation, cross_validate
     from pll_jax.fitting import fit
     from pll_jax.methods.registry import register_method
     from pll_jax.model import Model, load_model
@@ -19,11 +20,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Config",
+    "CrossValidation",
     "Dataset",
     "DivergenceError",
     "InputError",
     "Method",
     "Model",
+    "cross_validate",
     "data",
     "fit",
     "load_dataset",
@@ -37,11 +40,13 @@ __all__ = [
 # Names are imported on first use, so that `import pll_jax.losses` brings in nothing else.
 _HOMES = {
     "Config": "training.config",
+    "CrossValidation": "evaluation.cross_validation",
     "Dataset": "data.dataset",
     "DivergenceError": "errors",
     "InputError": "errors",
     "Method": "training.protocol",
     "Model": "model",
+    "cross_validate": "evaluation.cross_validation",
     "fit": "fitting",
     "load_dataset": "data.named",
     "load_model": "model",

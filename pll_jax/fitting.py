@@ -55,9 +55,7 @@ def fit(
     options: dict[str, Any] = {"seed": seed, "devices": devices, "progress": progress}
     if output_dir is None:
         return fit_or_resume(dataset, method, config, folder=None, **options)
-    data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
-    identity = {"method": method, "config": config.as_dict(), "seed": seed, "data": data}
-    with claim(output_dir, identity) as folder:
+    with claim(output_dir, run_identity(dataset, method, config, seed)) as folder:
         return fit_or_resume(dataset, method, config, folder=folder, **options)
 
 
@@ -93,13 +91,7 @@ def fit_together(
     dataset: Dataset, method: str, jobs: Sequence[Job], **loop_options: Any
 ) -> list[Model]:
     """Trains jobs as one program. The data set gives features and names; labels come from jobs."""
-    if dataset.num_classes < 2:
-        raise InputError(f"{dataset.name} has one class. A classifier needs at least two.")
-    task = Task(
-        input_shape=dataset.features.shape[1:],
-        num_classes=dataset.num_classes,
-        pixels=are_pixels(dataset.features),
-    )
+    task = task_of(dataset)
     functions = build_method(method, jobs[0].config, task)
     if loop_options.get("progress"):
         for note in functions.notes:
@@ -119,6 +111,21 @@ def fit_together(
             jobs, train(functions, task, dataset.features, jobs, **loop_options), strict=True
         )
     ]
+
+
+def run_identity(dataset: Dataset, method: str, config: Config, seed: int) -> dict[str, Any]:
+    data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
+    return {"method": method, "config": config.as_dict(), "seed": seed, "data": data}
+
+
+def task_of(dataset: Dataset) -> Task:
+    if dataset.num_classes < 2:
+        raise InputError(f"{dataset.name} has one class. A classifier needs at least two.")
+    return Task(
+        input_shape=dataset.features.shape[1:],
+        num_classes=dataset.num_classes,
+        pixels=are_pixels(dataset.features),
+    )
 
 
 def supervision(dataset: Dataset, method: str) -> np.ndarray:

@@ -92,6 +92,10 @@ class Model:
         scaled = _compiled(decode)(self._state, np.broadcast_to(z1, (rows, size)), y)
         return np.asarray(self._scaler.invert(np.asarray(scaled)))
 
+    def label_noise(self) -> np.ndarray:
+        """MGPLL's noise model, ``[C, C]``: with class i true, how likely j is a wrong candidate."""
+        return np.array(_compiled(self._offered("label_noise"))(self._state))
+
     def save(self, path: PathLike) -> None:
         """Writes one file, for `load_model`. It refuses to replace an existing file."""
         path = Path(path).expanduser()

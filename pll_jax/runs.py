@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import reprlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
@@ -22,7 +23,15 @@ SETTINGS_FILE = "run.json"
 CHECKPOINT_DIR = "checkpoint"
 
 # A folder that has no settings file may hold a log or notes, but nothing that a run could replace.
-_RESULT_PATTERNS = ("*.json", "*.npy", "*.npz", "*.csv", "*.png", "seed-*", CHECKPOINT_DIR)
+_RESULT_PATTERNS = (
+    "*.json",
+    "*.npy",
+    "*.npz",
+    "*.csv",
+    "*.png",
+    "models",
+    CHECKPOINT_DIR,
+)
 _DIFFERENCES_SHOWN = 4
 
 
@@ -30,7 +39,6 @@ _DIFFERENCES_SHOWN = 4
 def claim(output_dir: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
     """Holds a folder for a run. It must be free, or belong to a run with the same settings."""
     folder = Path(output_dir).expanduser()
-    settings = json.loads(json.dumps(settings))
     _require_free_or_same(folder, settings)
     lock = filelock.FileLock(folder / ".lock")
     try:
@@ -53,6 +61,21 @@ def claim(output_dir: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
         lock.release()
 
 
+def require_settings(folder: Path, settings: Mapping[str, Any], *, cure: str) -> None:
+    """Raises an error that names the differences, unless the folder's run has these settings."""
+    stored = read_json(folder / SETTINGS_FILE)
+    require_format(folder / SETTINGS_FILE, stored.pop("format_version", None), FORMAT_VERSION)
+    there, here = (flatten_dict(json.loads(json.dumps(s)), sep=".") for s in (stored, settings))
+    differences = [
+        f"{name} is {reprlib.repr(there.get(name))} there and {reprlib.repr(here.get(name))} here"
+        for name in here | there
+        if there.get(name) != here.get(name)
+    ]
+    if differences:
+        shown = "; ".join(differences[:_DIFFERENCES_SHOWN])
+        raise InputError(f"{folder} holds a run with other settings: {shown}. {cure}")
+
+
 def environment() -> dict[str, Any]:
     """The versions and the hardware, for the record."""
     libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -71,25 +94,12 @@ def environment() -> dict[str, Any]:
     }
 
 
-def _require_free_or_same(folder: Path, settings: dict[str, Any]) -> None:
-    path = folder / SETTINGS_FILE
-    if not path.is_file():
+def _require_free_or_same(folder: Path, settings: Mapping[str, Any]) -> None:
+    if not (folder / SETTINGS_FILE).is_file():
         if found := [file.name for pattern in _RESULT_PATTERNS for file in folder.glob(pattern)]:
             raise InputError(
                 f"{folder} holds files of something other than a pll-jax run, such as {found[0]}. "
                 "Choose another output folder."
             )
         return
-    stored = read_json(path)
-    require_format(path, stored.pop("format_version", None), FORMAT_VERSION)
-    there, here = flatten_dict(stored, sep="."), flatten_dict(settings, sep=".")
-    differences = [
-        f"{name} is {there.get(name)} there and {here.get(name)} here"
-        for name in here | there
-        if there.get(name) != here.get(name)
-    ]
-    if differences:
-        raise InputError(
-            f"{folder} holds a run with other settings: "
-            f"{'; '.join(differences[:_DIFFERENCES_SHOWN])}. Choose another output folder."
-        )
+    require_settings(folder, settings, cure="Choose another output folder.")

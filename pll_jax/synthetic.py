@@ -30,6 +30,7 @@ GENERATORS: dict[str, dict[str, Any]] = {
     "temperature": {"tau": 16.0},
     "valen": {},
     "uniform": {"q": 0.3},
+    "controlled": {"p": 1.0, "r": 1, "epsilon": None, "partners": None},
 }
 
 _log = logging.getLogger(__name__)
@@ -87,6 +88,12 @@ class CandidateSource:
         except InputError as error:
             raise InputError(f"{path} does not fit {dataset.name}: {error}") from error
 
+    def require_fit(self, dataset: Dataset) -> None:
+        """Raises what `draw` would, so that a run fails before it takes a folder."""
+        if self.mask is None:
+            labels_of(dataset, "to generate candidate sets")
+            generators.require_classes(dataset.num_classes, **self.settings)
+
     def draw(self, dataset: Dataset, seed: int) -> np.ndarray:
         if self.mask is not None:
             return self.mask
@@ -98,5 +105,7 @@ class CandidateSource:
                 return generators.temperature_candidates(logits, labels, **parameters)
             case "valen":
                 return generators.valen_candidates(reference_logits(dataset), labels, **parameters)
-            case _:
+            case "uniform":
                 return generators.uniform_candidates(labels, dataset.num_classes, **parameters)
+            case _:
+                return generators.controlled_candidates(labels, dataset.num_classes, **parameters)

@@ -18,6 +18,15 @@ from pll_jax.synthetic import GENERATORS, CandidateSource
 FLAGS = flags.FLAGS
 
 _WORDS = {"true": True, "false": False, "none": None, "": ()}
+_SUMMARY = {
+    "test_accuracy": ("Test accuracy", "{:.2%}"),
+    "mae3": ("MAE3", "{:.2%}"),
+    "mae5": ("MAE5", "{:.2%}"),
+    "covering_rate": ("Covering rate", "{:.2%}"),
+    "mean_candidates": ("Mean candidates", "{:.2f}"),
+    "train_labels_recovered": ("Training labels recovered", "{:.2%}"),
+    "train_seconds": ("Training time", "{:.0f} s"),
+}
 
 
 def define(*, dataset: str) -> None:
@@ -39,6 +48,10 @@ def define(*, dataset: str) -> None:
     add(string, "generator", None, f"Draws candidate sets: {', '.join(GENERATORS)}.")
     add(number, "tau", None, "Temperature generator: the temperature (16 by default).")
     add(number, "q", None, "Uniform generator: each wrong label's probability (0.3 by default).")
+    add(number, "p", None, "Controlled generator: the share of ambiguous rows (1 by default).")
+    add(integer, "r", None, "Controlled generator: wrong labels in such a row (1 by default).")
+    add(number, "epsilon", None, "Controlled generator: the probability of the class's partner.")
+    add(string, "partners", None, "Controlled generator: each class's partner, such as 1,2,0.")
 
 
 def settings(method: str) -> dict[str, Any]:
@@ -53,9 +66,9 @@ def settings(method: str) -> dict[str, Any]:
     return changes
 
 
-def experiment(method: str, *, default_generator: str) -> Experiment:
+def experiment(method: str, changes: dict[str, Any], *, default_generator: str) -> Experiment:
     # Flags are checked before the data is read, which may take a download.
-    config, seeds, generator = configure(method, settings(method)), _seeds(), _generator()
+    config, seeds, generator = configure(method, changes), _seeds(), _generator()
     dataset = load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir)
     source = generator or _given_source(dataset) or CandidateSource.generated(default_generator)
     return Experiment(dataset=dataset, source=source, method=method, config=config, seeds=seeds)
@@ -66,18 +79,13 @@ def output_dir(experiment: Experiment) -> Path:
 
 
 def print_summary(metrics: Metrics, folder: Path) -> None:
-    accuracy = f"{metrics['test_accuracy']:.2%}"
-    if "seeds" in metrics:
-        accuracy += f" +- {metrics['seed_accuracy_std']:.2%} over {len(metrics['seeds'])} seeds"
-    lines = {
-        "Test accuracy": accuracy,
-        "Mean candidates": f"{metrics['mean_candidates']:.2f}",
-        "Training labels recovered": f"{metrics['train_labels_recovered']:.2%}",
-        "Training time": f"{metrics['train_seconds']:.0f} s",
-        "Files": folder,
-    }
-    for title, value in lines.items():
-        print(f"{title + ':':<27}{value}")
+    spreads = {"seed_accuracy_std": "seeds", "test_accuracy_std": "folds"}
+    spread = [f"{metrics[key]:.2%} over {what}" for key, what in spreads.items() if key in metrics]
+    for key, (title, form) in _SUMMARY.items():
+        if key in metrics:
+            note = f" (deviation {', '.join(spread)})" if spread and key == "test_accuracy" else ""
+            print(f"{title + ':':<27}{form.format(metrics[key])}{note}")
+    print(f"{'Files:':<27}{folder}")
 
 
 def _value(text: str) -> Any:
@@ -101,6 +109,8 @@ def _generator() -> CandidateSource | None:
     """The generator that the flags name, outright or by one of its parameters."""
     owners = {name: owner for owner, parameters in GENERATORS.items() for name in parameters}
     given = {name: FLAGS[name].value for name in owners if FLAGS[name].value is not None}
+    if "partners" in given:
+        given["partners"] = _value(given["partners"])
     generator = FLAGS.generator or next((owners[name] for name in given), None)
     if generator and FLAGS.candidates:
         raise InputError("--candidates gives the candidate sets, so drop the generator's flags.")

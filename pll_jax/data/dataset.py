@@ -20,6 +20,7 @@ class Dataset:
         candidates: Boolean mask ``[n, C]`` of the labels that may be true.
         labels: True class indices ``[n]``. They serve to draw candidates and to score models.
         class_names: One name for each class; by default, its index.
+        ordered: Whether the classes are consecutive values, such as ages.
         name: What reports call the data.
         test: The data's own test split, if it has one.
     """
@@ -28,6 +29,7 @@ class Dataset:
     candidates: np.ndarray | None
     labels: np.ndarray | None
     class_names: tuple[str, ...]
+    ordered: bool
     name: str
     test: "Dataset | None"
 
@@ -38,6 +40,7 @@ class Dataset:
         *,
         labels: Any = None,
         class_names: Sequence[object] | None = None,
+        ordered: bool = False,
         name: str = "data",
         test: "Dataset | None" = None,
     ) -> None:
@@ -62,6 +65,7 @@ class Dataset:
             candidates=candidates,
             labels=labels,
             class_names=names,
+            ordered=ordered,
             name=name,
             test=test,
         )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pll_jax.errors import InputError
@@ -34,3 +34,12 @@ def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
 def plain(name: str) -> str:
     """A name without case and punctuation, so that ``Fashion-MNIST`` is ``fashion_mnist``."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def find_files(root: Path, names: Sequence[str]) -> list[Path] | None:
+    """The files of the nearest folder that has them all, whatever their case and punctuation."""
+    for folder, files in walk(root):
+        present = {plain(file): folder / file for file in files if not file.startswith(".")}
+        if all(plain(name) in present for name in names):
+            return [present[plain(name)] for name in names]
+    return None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pll_jax.data import mnist
+from pll_jax.data import mnist, real_world, uci
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.locations import data_root
 from pll_jax.data.tfds import load_tfds
@@ -48,4 +48,6 @@ def _load_digits(_: Path) -> Dataset:
 _LOADERS: dict[str, Callable[[Path], Dataset]] = {
     "digits": _load_digits,
     **{name: functools.partial(mnist.load_mnist_family, name) for name in mnist.SOURCES},
+    **{name: functools.partial(real_world.load_real_world, name) for name in real_world.FILES},
+    **{name: functools.partial(uci.load_uci, name) for name in uci.SOURCES},
 }

@@ -3,8 +3,11 @@
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
-Scaling = Literal["standard", "root", "global", "minmax", "none"]
+Scaling = Literal["standard", "root", "global", "quantile", "minmax", "none"]
+
+_MOST_QUANTILES = 256
 
 
 def are_pixels(features: np.ndarray) -> bool:
@@ -14,26 +17,29 @@ def are_pixels(features: np.ndarray) -> bool:
     return features.dtype == np.uint8 or bool(features.min() >= 0 and features.max() <= 1)
 
 
-class Scaler(NamedTuple):
-    """An affine map of each feature. It applies to NumPy and JAX arrays alike."""
+def as_floats(features: Any) -> Any:
+    """Brings uint8 pixels to [0, 1], in NumPy or in JAX. Nothing else is kept as uint8."""
+    return features.astype(np.float32) / np.float32(255) if features.dtype == np.uint8 else features
 
-    center: Any
-    spread: Any
+
+class Scaler(NamedTuple):
+    """A rising map of each feature: affine, or through `quantiles` if there are any."""
+
+    center: np.ndarray
+    spread: np.ndarray
+    quantiles: np.ndarray  # [Q, features]
 
     @classmethod
     def fit(cls, features: np.ndarray, scaling: Scaling) -> "Scaler":
-        """Fits one of these scalings. A constant column becomes 0 under all but ``none``.
+        """docs/data.md describes the scalings. All but ``none`` turn a constant column to 0."""
+        columns, shape = features.reshape(len(features), -1), features.shape[1:]
+        quantiles = np.empty((0, columns.shape[1]), np.float32)
+        if scaling == "quantile":
+            levels = _levels(min(len(columns), _MOST_QUANTILES))
+            quantiles = np.quantile(columns, levels, axis=0).astype(np.float32)
+        if scaling in ("none", "quantile"):
+            return cls(np.zeros(shape, np.float32), np.ones(shape, np.float32), quantiles)
 
-        - ``standard``: each column gets mean 0 and deviation 1.
-        - ``global``: columns are centred and share one factor, which makes their mean variance 1.
-        - ``root``: halfway between those two. Columns are divided by the root of their deviation,
-          then share one factor. Weak columns, such as late principal components, stay weaker.
-        - ``minmax``: each column spans [-1, 1].
-        - ``none``: features stay as they are.
-        """
-        shape = features.shape[1:]
-        if scaling == "none":
-            return cls(np.zeros(shape, np.float32), np.ones(shape, np.float32))
         low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
         if scaling == "minmax":
             center, spread = (low + high) / 2, (high - low) / 2
@@ -42,14 +48,33 @@ class Scaler(NamedTuple):
             deviation = features.std(axis=0, dtype=float)
             power = {"standard": 1.0, "root": 0.5, "global": 0.0}[scaling]
             spread = deviation**power
-            if (high > low).any():
+            if (high > low).any():  # The shared factor that makes the mean variance 1.
                 spread *= np.sqrt(np.mean(deviation[high > low] ** (2 - 2 * power)))
-        return cls(center.astype(np.float32), np.where(high > low, spread, 1).astype(np.float32))
+        spread = np.where(high > low, spread, 1)
+        return cls(center.astype(np.float32), spread.astype(np.float32), quantiles)
 
-    def apply(self, features: Any) -> Any:
-        if features.dtype == np.uint8:  # Only pixels are kept as uint8.
-            return features.astype(np.float32) / np.float32(255)
-        return (features - self.center) / self.spread
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        if len(self.quantiles):
+            return _interpolate(features, self.quantiles, self._normal_scores())
+        return (as_floats(features) - self.center) / self.spread
 
-    def invert(self, scaled: Any) -> Any:
+    def invert(self, scaled: np.ndarray) -> np.ndarray:
+        if len(self.quantiles):
+            return _interpolate(scaled, self._normal_scores(), self.quantiles)
         return scaled * self.spread + self.center
+
+    def _normal_scores(self) -> np.ndarray:
+        return np.broadcast_to(ndtri(_levels(len(self.quantiles)))[:, None], self.quantiles.shape)
+
+
+def _levels(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count
+
+
+def _interpolate(values: np.ndarray, inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Column by column. Going from both ends puts a repeated input in the middle of its outputs."""
+    columns = [
+        (np.interp(x, xs, ys) - np.interp(-x, -xs[::-1], -ys[::-1])) / 2
+        for x, xs, ys in zip(values.reshape(len(values), -1).T, inputs.T, outputs.T, strict=True)
+    ]
+    return np.stack(columns, axis=1).astype(np.float32).reshape(values.shape)

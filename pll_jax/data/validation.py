@@ -11,7 +11,7 @@ from pll_jax.errors import InputError, name_rows
 
 def as_features(values: Any) -> np.ndarray:
     """uint8 for images that came as uint8, and float32 for all else."""
-    array = _as_numbers(values, "features")
+    array = as_numbers(values, "features")
     if array.ndim < 2 or array.size == 0:
         raise InputError(
             f"features must have shape [rows, ...] with at least one row and one feature, "
@@ -40,7 +40,7 @@ def as_pixels(features: np.ndarray) -> np.ndarray:
 
 def as_candidates(values: Any, num_rows: int, num_classes: int | None = None) -> np.ndarray:
     """A boolean mask ``[rows, classes]`` with at least one candidate in each row."""
-    array = _as_numbers(values, "candidates")
+    array = as_numbers(values, "candidates")
     if array.ndim != 2 or len(array) != num_rows or num_classes not in (None, array.shape[1]):
         raise InputError(
             f"candidates must be a mask of shape ({num_rows}, {num_classes or 'classes'}), with a "
@@ -59,7 +59,7 @@ def as_candidates(values: Any, num_rows: int, num_classes: int | None = None) ->
 
 def as_labels(values: Any, num_rows: int | None, num_classes: int | None) -> np.ndarray:
     """Class indices, ``[rows]``."""
-    array = _as_numbers(values, "labels")
+    array = as_numbers(values, "labels")
     if array.ndim != 1 or num_rows not in (None, len(array)):
         raise InputError(f"labels must have shape ({num_rows or 'rows'},), not {array.shape}.")
     limit = num_classes or np.iinfo(np.int32).max
@@ -77,7 +77,7 @@ def as_seed(value: Any) -> int:
     return int(value)
 
 
-def _as_numbers(values: Any, what: str) -> np.ndarray:
+def as_numbers(values: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if array.dtype.kind == "O":

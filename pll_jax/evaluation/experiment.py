@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from pll_jax.data.dataset import Dataset
+from pll_jax.errors import InputError
 from pll_jax.files import digest, read_json, write_array, write_json
-from pll_jax.runs import claim, environment
+from pll_jax.runs import claim, environment, require_settings
 from pll_jax.synthetic import CandidateSource
 from pll_jax.training.config import Config
 
@@ -35,6 +36,9 @@ class Experiment:
     seeds: Sequence[int]
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the protocol.
 
+    def __post_init__(self) -> None:
+        self.source.require_fit(self.dataset)
+
     def default_folder(self) -> Path:
         name = re.sub(r"\W+", "_", self.dataset.name)
         return Path("runs") / f"{self.method}-{name}-{digest(self._settings(self.seeds))[:8]}"
@@ -49,6 +53,18 @@ class Experiment:
             if not (folder / METRICS_FILE).exists():
                 write_json(folder / METRICS_FILE, _over_seeds(runs) | settings | environment())
             return read_json(folder / METRICS_FILE)
+
+    def read_finished(self, folder: Path) -> dict[int, Metrics]:
+        """The metrics of each seed, from a folder in which this very experiment has been run."""
+        runs = {}
+        for seed in self.seeds:
+            nested = folder / f"seed-{seed}"
+            run = nested if nested.exists() else folder
+            if not (run / METRICS_FILE).exists():
+                raise InputError(f"{run} holds no finished run.")
+            require_settings(run, self._settings([seed]), cure="Give the flags of that run.")
+            runs[seed] = read_json(run / METRICS_FILE)
+        return runs
 
     def _run_seed(self, protocol: Protocol, seed: int, output_dir: Path) -> Metrics:
         settings = self._settings([seed])
@@ -87,8 +103,10 @@ class Experiment:
 def _over_seeds(runs: list[Metrics]) -> Metrics:
     """The mean of each figure, and how the test accuracy varies between seeds."""
     figures = [name for name, value in runs[0].items() if isinstance(value, float)]
-    accuracies = [run["test_accuracy"] for run in runs]
-    return {name: float(np.mean([run[name] for run in runs])) for name in figures} | {
-        "seed_accuracies": accuracies,
-        "seed_accuracy_std": float(np.std(accuracies, ddof=1)),
-    }
+    means: Metrics = {name: float(np.mean([run[name] for run in runs])) for name in figures}
+    if "test_accuracy" in means:
+        means["seed_accuracies"] = [run["test_accuracy"] for run in runs]
+        means["seed_accuracy_std"] = float(np.std(means["seed_accuracies"], ddof=1))
+    if "fold_accuracies" in runs[0]:
+        means["fold_accuracies"] = [share for run in runs for share in run["fold_accuracies"]]
+    return means

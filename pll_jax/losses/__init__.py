@@ -4,6 +4,11 @@ Logits go in, with classes on the last axis and any leading axes; one value per 
 `candidates` is a boolean or 0/1 mask. Every function works under `jit`, `vmap` and `grad`.
 """
 
+from pll_jax.losses._adversarial import (
+    clip_weights,
+    wasserstein_critic_loss,
+    wasserstein_generator_loss,
+)
 from pll_jax.losses._candidates import (
     candidate_posterior,
     conformal_target,
@@ -11,6 +16,14 @@ from pll_jax.losses._candidates import (
     non_candidate_loss,
 )
 from pll_jax.losses._identifiability import variance_ratio_regularizer
+from pll_jax.losses._label_noise import (
+    add_label_noise,
+    auxiliary_classification_loss,
+    denoised_classification_loss,
+    denoised_target,
+    generation_loss,
+    remove_label_noise,
+)
 from pll_jax.losses._variational import (
     bernoulli_reconstruction_loss,
     gaussian_kl,
@@ -19,13 +32,22 @@ from pll_jax.losses._variational import (
 )
 
 __all__ = [
+    "add_label_noise",
+    "auxiliary_classification_loss",
     "bernoulli_reconstruction_loss",
     "candidate_posterior",
+    "clip_weights",
     "conformal_target",
     "consistency_loss",
+    "denoised_classification_loss",
+    "denoised_target",
     "gaussian_kl",
     "gaussian_reconstruction_loss",
+    "generation_loss",
     "mixture_kl",
     "non_candidate_loss",
+    "remove_label_noise",
     "variance_ratio_regularizer",
+    "wasserstein_critic_loss",
+    "wasserstein_generator_loss",
 ]

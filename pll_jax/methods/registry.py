@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pll_jax.errors import InputError, require_choice
-from pll_jax.methods import causalpll, supervised
-from pll_jax.training.config import Config
+from pll_jax.methods import causalpll, mgpll, supervised
+from pll_jax.training.config import Config, Grid
 from pll_jax.training.protocol import Method, Task
 
 Builder = Callable[[Any, Task], Method]
@@ -17,16 +17,20 @@ Builder = Callable[[Any, Task], Method]
 class Entry:
     build: Builder
     defaults: Config
+    grid: Grid = ()
     uses_true_labels: bool = False
 
 
 _METHODS = {
     "causalpll": Entry(causalpll.build, causalpll.CausalPLLConfig()),
+    "mgpll": Entry(mgpll.build, mgpll.MGPLLConfig(), grid=mgpll.DEFAULT_GRID),
     "supervised": Entry(supervised.build, supervised.SupervisedConfig(), uses_true_labels=True),
 }
 
 
-def register_method(name: str, build: Builder, *, config: Config | None = None) -> None:
+def register_method(
+    name: str, build: Builder, *, config: Config | None = None, grid: Grid = ()
+) -> None:
     """Adds a method, which then works wherever a method's name is taken.
 
     Args:
@@ -34,10 +38,11 @@ def register_method(name: str, build: Builder, *, config: Config | None = None) 
         build: Makes a `Method` from the config and a `Task`. In the config that it gets, traced
             fields are None: the step reads them from ``context.hyper``.
         config: The default settings, a `Config` or an instance of a subclass.
+        grid: The settings that cross-validation chooses among by default; see `cross_validate`.
     """
     if name in _METHODS:
         raise InputError(f"A method named {name!r} is registered already. Choose another name.")
-    _METHODS[name] = Entry(build, config or Config())
+    _METHODS[name] = Entry(build, config or Config(), grid)
 
 
 def lookup(name: str) -> Entry:

@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.preprocessing import are_pixels
+from pll_jax.data.preprocessing import are_pixels, as_floats
 from pll_jax.model import Model
 from pll_jax.report.canvas import png_figure
 
@@ -19,9 +19,9 @@ def plot_interventions(path: Path, model: Model, dataset: Dataset) -> None:
     """Each row takes z1 from one training example, and each column sets y."""
     classes = np.arange(min(dataset.num_classes, _MOST_CLASSES))
     sample = _sample(dataset)
-    posterior = model.predict_proba(sample.features, candidates=sample.candidates)
-    # For each class, the first example that the model assigns to it.
-    sources = sample.features[(posterior.argmax(axis=1)[:, None] == classes).argmax(axis=0)]
+    # For each class, the first example that the model is sure of, or else the likeliest one.
+    sureness = np.minimum(model.predict_proba(sample.features)[:, classes], 0.999)
+    sources = sample.features[sureness.argmax(axis=0)]
     styles = model.encode(sources)["z1"]
     titles = ["source of z1", *(dataset.class_names[label] for label in classes)]
     pixels = are_pixels(dataset.features)
@@ -70,7 +70,7 @@ def _show(axes: Any, example: np.ndarray, *, pixels: bool) -> None:
     if not pixels:
         axes.plot(example.ravel(), linewidth=0.7)
         return
-    image = example / 255 if example.dtype == np.uint8 else example
+    image = as_floats(example)
     if image.ndim > 2 and image.shape[2:] != (3,):
         image = image.reshape(*image.shape[:2], -1).mean(axis=-1)
     axes.imshow(image, cmap="gray", vmin=0, vmax=1)

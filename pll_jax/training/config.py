@@ -8,11 +8,14 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pll_jax.data.preprocessing import Scaling
 from pll_jax.errors import InputError, require_choice
+
+# The values to try for each setting, in every combination; or a list of such tables.
+Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
 
 def setting(

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from pll_jax.data.preprocessing import as_floats
 from pll_jax.training.config import Config
 from pll_jax.training.members import Member
 from pll_jax.training.parallel import Devices, Replica
@@ -80,7 +81,7 @@ def _run_epoch(
         step, key, batch_ids = inputs
         ids = replica.share(batch_ids)
         batch = Batch(
-            features=member.scaler.apply(features[member.row_ids[ids]]),
+            features=as_floats(features[member.row_ids[ids]]),
             candidates=member.candidates[ids],
             ids=ids,
             rows=jax.tree.map(lambda table: table[ids], carry["rows"]),

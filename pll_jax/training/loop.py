@@ -34,6 +34,7 @@ def train(
     features: np.ndarray,
     jobs: Sequence[Job],
     *,
+    length: int | None = None,
     checkpoint_dir: Path | None = None,
     devices: int | None = None,
     progress: str | None = None,
@@ -43,25 +44,26 @@ def train(
     Args:
         method: The functions to run.
         task: What the features are.
-        features: The rows that the jobs index. They are placed on the devices as they are.
+        features: The rows that the jobs index.
         jobs: The models to train.
+        length: The rows in an epoch; by default those of the largest job. Calls with the same
+            length and number of jobs share a program.
         checkpoint_dir: Where to keep checkpoints. Training goes on from the latest one there.
         devices: The most devices to share each batch; all local ones by default.
         progress: The title of the progress display; None for no display.
     """
-    length = max(len(job.row_ids) for job in jobs)
+    length = length or max(len(job.row_ids) for job in jobs)
     schedule = Schedule.plan(jobs[0].config, length)
     placement = Devices.for_batch(schedule.batch_size, devices)
-    prepared = [prepare(job, task, features, length=length) for job in jobs]
-    members = stack([member for member, _ in prepared])
+    group = prepare(jobs, task, features, length=length)
     started = time.monotonic()
 
     with Checkpoints(checkpoint_dir) as checkpoints:
-        first = stack([compile_init(method)(*arguments) for arguments in prepared])
+        first = stack(list(map(compile_init(method), group.members, group.summaries)))
         last = checkpoints.restore(first) or Snapshot(epoch=0, carry=first, history={}, seconds=0.0)
         started -= last.seconds
         history = last.history
-        carry, *data = placement.replicate((last.carry, members, features))
+        carry, *data = placement.replicate((last.carry, stack(group.members), group.features))
         run_epoch = compile_epoch(method, schedule, placement)
 
         with Progress(progress, done=last.epoch, total=schedule.epochs) as display:
@@ -81,11 +83,11 @@ def train(
     return [
         Trained(
             **unstack(last.carry, index),
-            scaler=member.scaler,
+            scaler=scaler,
             history=unstack(last.history, index),
             seconds=last.seconds / len(jobs),
         )
-        for index, (member, _) in enumerate(prepared)
+        for index, scaler in enumerate(group.scalers)
     ]
 
 

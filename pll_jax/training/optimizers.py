@@ -31,6 +31,20 @@ def adam_update(
     return _descend(params, updates, learning_rate), moments
 
 
+def rmsprop_init(params: State) -> State:
+    return {"second_moment": _zeros(params)}
+
+
+def rmsprop_update(
+    params: State, grads: State, moments: State, *, learning_rate: Array
+) -> tuple[State, State]:
+    """One step of RMSProp. Returns parameters and moments."""
+    # With epsilon under the root, the tiny gradients of clipped critics would barely move them.
+    rule = optax.scale_by_rms(decay=0.9, eps=1e-8, eps_in_sqrt=False)
+    updates, state = rule.update(grads, optax.ScaleByRmsState(moments["second_moment"]))
+    return _descend(params, updates, learning_rate), {"second_moment": state.nu}
+
+
 def cosine_decay(progress: Array) -> Array:
     """The factor on a learning rate, from 1 at the start of training to 0 at its end."""
     return 0.5 * (1 + jnp.cos(jnp.pi * progress))

@@ -7,7 +7,7 @@ from typing import Self
 
 from tqdm.auto import tqdm
 
-_LOG_LINES = 10
+_SECONDS_BETWEEN_LINES = 10.0
 
 
 class Progress:
@@ -16,7 +16,7 @@ class Progress:
     def __init__(self, title: str | None, *, done: int, total: int) -> None:
         self._title = title if done < total else None
         self._done, self._total = done, total
-        self._started = time.monotonic()
+        self._started = self._last_line = time.monotonic()
         self._bar = None
 
     def __enter__(self) -> Self:
@@ -38,7 +38,10 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(loss, refresh=False)
             self._bar.update()
-        elif self._title is not None and self._done * _LOG_LINES % self._total < _LOG_LINES:
-            elapsed = time.monotonic() - self._started
+            return
+        now = time.monotonic()
+        is_due = self._done == self._total or now - self._last_line > _SECONDS_BETWEEN_LINES
+        if self._title is not None and is_due:
+            self._last_line, elapsed = now, now - self._started
             line = f"{self._title}: epoch {self._done}/{self._total}  {elapsed:.0f} s  {loss}"
             tqdm.write(line.rstrip(), file=sys.stderr)

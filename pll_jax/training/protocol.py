@@ -86,6 +86,7 @@ class Method:
         init_rows: Makes the per-example state from the candidate mask.
         encode: Latent codes by name, from scaled features and one-hot labels.
         decode: Scaled features, from a style code and one-hot labels.
+        label_noise: ``[C, C]``: how likely each label is a wrong candidate, for each true class.
         notes: What the user should know about this method on this data.
     """
 
@@ -95,4 +96,5 @@ class Method:
     init_rows: Callable[[Array], Rows] | None = None
     encode: Callable[[State, Array, Array], dict[str, Array]] | None = None
     decode: Callable[[State, Array, Array], Array] | None = None
+    label_noise: Callable[[State], Array] | None = None
     notes: tuple[str, ...] = ()

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 
 from pll_jax import InputError
-from pll_jax.data import temperature_candidates, uniform_candidates, valen_candidates
+from pll_jax.data import (
+    controlled_candidates,
+    temperature_candidates,
+    uniform_candidates,
+    valen_candidates,
+)
 
 ROWS = 40_000
 LOGITS = np.tile([4.0, 0.0, -4.0, 2.0], (ROWS, 1))
@@ -16,6 +21,17 @@ LABELS = np.zeros(ROWS, int)
         (lambda **o: temperature_candidates(LOGITS, LABELS + 2, tau=4, **o), [1, 0.368, 1, 0.607]),
         (lambda **o: valen_candidates(LOGITS, LABELS, **o), np.exp([0, -2, -6, 0])),
         (lambda **o: uniform_candidates(LABELS, 4, q=0.3, **o), [1, 0.3, 0.3, 0.3]),
+        (lambda **o: controlled_candidates(LABELS, 4, p=0.3, r=2, **o), [1, 0.2, 0.2, 0.2]),
+        (
+            lambda **o: controlled_candidates(LABELS, 4, p=1, r=1, epsilon=0.1, **o),
+            [1, 0.1, 0.45, 0.45],
+        ),
+        (
+            lambda **o: controlled_candidates(
+                LABELS, 4, p=1, r=1, epsilon=0.7, partners=[3, 0, 0, 0], **o
+            ),
+            [1, 0.15, 0.15, 0.7],
+        ),
     ],
 )
 def test_rates_and_seeds(generate, expected):
@@ -37,8 +53,24 @@ def test_rates_and_seeds(generate, expected):
         (lambda: uniform_candidates([0, 4], 4, q=0.5), "row 1"),
         (lambda: uniform_candidates([0], 4, q=1.5), "q is a probability"),
         (lambda: uniform_candidates([0], 4, q=0.5, seed=-1), "seed"),
+        (lambda: controlled_candidates([0], 4, p=1, r=4), "below the number of classes, 4, not 4"),
+        (lambda: controlled_candidates([0], 4, p=1, r=0), "r must be"),
+        (lambda: controlled_candidates([0], 4, p=1, r=1, epsilon=2), "epsilon"),
+        (
+            lambda: controlled_candidates([0], 2, p=1, r=1, epsilon=1, partners=[1, 1]),
+            "another class",
+        ),
     ],
 )
 def test_bad_input(generate, message):
     with pytest.raises(InputError, match=message):
         generate()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_controlled_sets_have_exactly_the_sizes_asked_for(seed):
+    rng = np.random.default_rng(seed)
+    labels, r, epsilon = rng.integers(5, size=100), int(rng.integers(1, 5)), [None, 0.5][seed % 2]
+    mask = controlled_candidates(labels, 5, p=0.7, r=r, epsilon=epsilon, seed=seed)
+    assert mask[np.arange(100), labels].all()
+    assert sorted(mask.sum(axis=1)) == [1] * 30 + [1 + r] * 70

@@ -58,3 +58,14 @@ def test_scalings_keep_this_power_of_the_ratio_of_deviations(scaling, power):
 def test_minmax_scaling():
     scaled = Scaler.fit(FEATURES, "minmax").apply(FEATURES)
     np.testing.assert_allclose(scaled, [[-1, -1, 0], [-0.6, -0.75, 0], [1, 1, 0]])
+
+
+def test_quantile_scaling_makes_a_skewed_column_normal():
+    normal = np.random.default_rng(0).normal(size=5000)
+    features = np.stack([np.exp(2 * normal), np.full(5000, 7), normal > 0], axis=1).astype("f4")
+    scaler = Scaler.fit(features, "quantile")
+    scaled, is_central = scaler.apply(features), np.abs(normal) < 2
+    np.testing.assert_allclose(scaled[is_central, 0], normal[is_central], atol=0.1)
+    np.testing.assert_allclose(scaled[:, 1], 0, atol=1e-6)
+    assert np.sign(np.unique(scaled[:, 2])).tolist() == [-1, 1]
+    np.testing.assert_allclose(scaler.invert(scaled)[is_central], features[is_central], rtol=1e-4)

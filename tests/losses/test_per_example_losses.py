@@ -53,7 +53,23 @@ REFERENCES = {
         lambda mean, log_var: (-log_var / 2 + (np.exp(log_var) + mean**2) / 2 - 0.5).sum(-1),
     ),
     "mixture_kl": (["logits", "real", "real", "prior", "prior"], numpy_mixture_kl),
+    "add_label_noise": (["noise", "target"], lambda a, b: np.where(a + b > 1, 1, a + b)),
+    "remove_label_noise": (["target", "noise"], lambda a, b: np.where(a > b, a - b, 0)),
+    "denoised_classification_loss": (
+        ["logits", "mask", "noise"],
+        lambda z, s, noise: ((softmax(z, axis=-1) - s * (1 - noise)) ** 2).mean(-1),
+    ),
+    "denoised_target": (
+        ["logits", "mask", "noise"],
+        lambda z, s, noise: numpy_posterior(z, s * (1.001 - noise)),
+    ),
+    "generation_loss": (["logits", "real"], lambda a, b: ((a - b) ** 2).mean(-1)),
+    "auxiliary_classification_loss": (
+        ["logits", "target"],
+        lambda z, t: -(t * np.log(softmax(z, axis=-1))).sum(-1),
+    ),
 }
+TARGETS = ["conformal_target", "denoised_target"]
 
 
 def make_inputs(kinds, seed, *, extreme=False, mask=None):
@@ -69,6 +85,7 @@ def make_inputs(kinds, seed, *, extreme=False, mask=None):
         "draws": lambda: scores(R, B, C),
         "mask": lambda: mask,
         "target": lambda: numpy_posterior(rng.normal(size=(B, C)), mask),
+        "noise": lambda: rng.random((B, C)),
         "real": lambda: rng.normal(size=(B, C)),
         "prior": lambda: rng.normal(size=(K, C)),
     }
@@ -85,7 +102,7 @@ def test_matches_numpy_eagerly_and_under_jit_and_vmap(name, seed):
         np.testing.assert_allclose(variant(*inputs), reference(*inputs), rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - {"conformal_target"}))
+@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - set(TARGETS)))
 def test_gradient_matches_finite_differences_of_numpy(name):
     kinds, reference = REFERENCES[name]
     first, *rest = make_inputs(kinds, 0)
@@ -118,9 +135,10 @@ def test_non_candidate_loss_is_exact_where_the_probability_rounds_to_one(dtype):
     np.testing.assert_allclose(gradient, [1, -0.5, -0.5], atol=1e-3)
 
 
-def test_conformal_target_has_no_gradient():
-    draws, mask = make_inputs(["draws", "mask"], 0)
-    assert not jax.grad(lambda z: jnp.sum(losses.conformal_target(z, mask) ** 2))(draws).any()
+@pytest.mark.parametrize("name", TARGETS)
+def test_targets_have_no_gradient(name):
+    logits, *rest = make_inputs(REFERENCES[name][0], 0)
+    assert not jax.grad(lambda z: jnp.sum(getattr(losses, name)(z, *rest) ** 2))(logits).any()
 
 
 def test_gaussian_reconstruction_takes_a_variance_for_each_feature():

@@ -29,9 +29,9 @@ def first_step(name, settings, devices):
     config = configure(name, settings | {"epochs": 1, "batch_size": 32})
     method, placement = build_method(name, config, task), Devices(devices)
     only = Job(config=config, seed=0, row_ids=np.arange(32), candidates=dataset.candidates)
-    member, summary = prepare(only, task, dataset.features, length=32)
+    features, (member,), (summary,), _ = prepare([only], task, dataset.features, length=32)
     carry = stack([compile_init(method)(member, summary)])
-    arguments = placement.replicate((carry, stack([member]), dataset.features, np.int32(0)))
+    arguments = placement.replicate((carry, stack([member]), features, np.int32(0)))
     carry, _, _ = compile_epoch(method, Schedule.plan(config, 32), placement)(*arguments)
     return jax.tree.map(lambda x: np.array(x if devices > 1 else x[None]), carry["state"])
 
@@ -64,6 +64,7 @@ def check_demo_learns():
 if __name__ == "__main__":
     assert jax.local_device_count() == 4
     check_gradient_and_replicas("causalpll", {"encoder_1_hidden": 16, "consistency_ramp": 0})
+    check_gradient_and_replicas("mgpll", {"input_noise": 0.5})
     check_rows_and_checkpoints()
     check_demo_learns()
     print("all checks passed")

@@ -55,7 +55,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys, monkeypatch):
     for part in ("state", "rows", "history"):
         assert_trees_equal(getattr(resumed, part), getattr(unbroken, part))
     log = capsys.readouterr().err
-    assert log.startswith("probe: resuming after epoch 1\nprobe: epoch 2/3")
+    assert log.startswith("probe: resuming after epoch 1\nprobe: epoch 3/3")
     assert "\r" not in log
 
 

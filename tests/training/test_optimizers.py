@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from pll_jax.training.optimizers import adam_init, adam_update
+from pll_jax.training.optimizers import adam_init, adam_update, rmsprop_init, rmsprop_update
 
 PARAMS = {"kernel": jnp.array([1.0, -2.0]), "bias": jnp.array([0.5])}
 
@@ -27,4 +27,12 @@ def test_adam_is_optaxs_adamw_with_decay_on_kernels_only():
             params, gradient(params), moments, step=step, learning_rate=0.1, weight_decay=0.3
         )
     expected = follow(optax.adamw(0.1, weight_decay=0.3, mask={"kernel": True, "bias": False}))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), params, expected)
+
+
+def test_rmsprop_is_optaxs():
+    params, moments = PARAMS, rmsprop_init(PARAMS)
+    for _ in range(4):
+        params, moments = rmsprop_update(params, gradient(params), moments, learning_rate=0.1)
+    expected = follow(optax.rmsprop(0.1, eps_in_sqrt=False))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), params, expected)

@@ -1,0 +1,30 @@
+"""The five data sets whose candidate sets are real. Their terms bar redistribution."""
+
+import dataclasses
+from pathlib import Path
+
+from pll_jax.data.dataset import Dataset
+from pll_jax.data.locations import find_files
+from pll_jax.data.readers.mat import read_mat
+from pll_jax.errors import InputError
+
+FILES = {
+    "lost": "lost.mat",
+    "msrcv2": "MSRCv2.mat",
+    "birdsong": "BirdSong.mat",
+    "fgnet": "FG-NET.mat",
+    "yahoo_news": "Yahoo! News.mat",
+}
+_PAGE = "https://palm.seu.edu.cn/zhangml/Resources.htm#partial_data"
+
+
+def load_real_world(name: str, root: Path) -> Dataset:
+    paths = find_files(root, [FILES[name]])
+    if paths is None:
+        raise InputError(
+            f"{FILES[name]} is not in or below {root}. Download its RAR archive from {_PAGE} "
+            "(academic use only; not to be redistributed) and unpack it there, or give the "
+            "folder that holds it as data_dir."
+        )
+    # FG-NET's classes are ages.
+    return dataclasses.replace(read_mat(paths[0], name=name), ordered=name == "fgnet")

@@ -1,0 +1,39 @@
+"""Scores of a model that need no true labels (Wang et al., PLENCH, 2025). Higher is better."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+
+def covering_rate(logits: np.ndarray, candidates: np.ndarray) -> float:
+    """The share of rows whose predicted class is a candidate."""
+    return float(np.mean(_at_prediction(candidates, logits)))
+
+
+def approximated_accuracy(logits: np.ndarray, candidates: np.ndarray) -> float:
+    """The mean posterior of the predicted class among the candidates. It favours overconfidence."""
+    posterior = softmax(np.where(candidates, logits, -np.inf), axis=1)
+    return float(np.mean(_at_prediction(posterior, logits)))
+
+
+def log_coverage(logits: np.ndarray, candidates: np.ndarray) -> float:
+    """The mean log of the probability on the candidates: the negative of the CC loss."""
+    on_candidates = logsumexp(np.where(candidates, logits, -np.inf), axis=1)
+    return float(np.mean(on_candidates - logsumexp(logits, axis=1)))
+
+
+def calibrated_log_coverage(logits: np.ndarray, candidates: np.ndarray) -> float:
+    """`log_coverage` at its best temperature. Without that, it favours timid models."""
+    return max(log_coverage(factor * logits, candidates) for factor in np.geomspace(1 / 8, 8, 49))
+
+
+HELD_OUT_CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
+    "covering_rate": covering_rate,
+    "approximated_accuracy": approximated_accuracy,
+    "held_out_loss": calibrated_log_coverage,
+}
+
+
+def _at_prediction(table: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return table[np.arange(len(logits)), logits.argmax(axis=1)]

@@ -1,0 +1,87 @@
+"""Chooses each fold's settings from its own training rows, without true labels."""
+
+import dataclasses
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
+from pll_jax.errors import InputError
+from pll_jax.evaluation.criteria import HELD_OUT_CRITERIA
+from pll_jax.evaluation.sweep import Sweep, chunk_name
+from pll_jax.files import read_array, write_array
+from pll_jax.model import Model
+from pll_jax.runs import CHECKPOINT_DIR
+from pll_jax.training.config import Config, Grid
+from pll_jax.training.members import Job
+
+# MGPLL's own rule: the smallest classification loss in training, with no rows held out.
+TRAINING_LOSS = "training_loss"
+CRITERIA = (*HELD_OUT_CRITERIA, TRAINING_LOSS)
+DEFAULT_CRITERION = "held_out_loss"
+
+_HELD_OUT_SHARE = 0.2
+
+Point = dict[str, Any]
+
+
+def expand(grid: Grid, config: Config, fixed: Mapping[str, Any]) -> list[Point]:
+    """The distinct points of a grid, less the settings that are `fixed`. It has at least one."""
+    try:
+        combinations = list(ParameterGrid(grid))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A grid must map settings to lists of values: {error}") from error
+    points = {}
+    for combination in combinations or [{}]:
+        free = {name: value for name, value in combination.items() if name not in fixed}
+        checked = config.replace(free)
+        points[checked] = {name: getattr(checked, name) for name in free}
+    return list(points.values())
+
+
+def score_grid(
+    sweep: Sweep,
+    folds: Sequence[Job],
+    points: Sequence[Point],
+    criterion: str,
+    folder: Path | None,
+) -> np.ndarray:
+    """The score of each point in each fold, ``[points, folds]``; higher is better."""
+    splits = [(fold, fold) if criterion == TRAINING_LOSS else _hold_out(fold) for fold in folds]
+    jobs = [
+        dataclasses.replace(training, config=training.config.replace(point))
+        for point in points
+        for training, _ in splits
+    ]
+
+    def score(position: int, model: Model) -> float:
+        if criterion == TRAINING_LOSS:
+            return -model.history.get("classification", model.history["loss"])[-1]
+        _, held_out = splits[position % len(folds)]
+        logits = model.logits(sweep.dataset.features[held_out.row_ids])
+        return HELD_OUT_CRITERIA[criterion](logits.astype(float), held_out.candidates)
+
+    scores, chunks = np.empty(len(jobs)), list(sweep.chunks(jobs))
+    for number, chunk in enumerate(chunks, start=1):
+        name = chunk_name("selection", chunk)
+        checkpoint_dir = folder / CHECKPOINT_DIR / name if folder else None
+        stored = folder / CHECKPOINT_DIR / f"{name}.npy" if folder else None
+        if stored and stored.exists():
+            scores[chunk] = read_array(stored)
+            continue
+        title = f"selection {number}/{len(chunks)}"
+        models = sweep.fit([jobs[position] for position in chunk], title, checkpoint_dir)
+        scores[chunk] = list(map(score, chunk, models))
+        if stored and checkpoint_dir:  # Only the scores are needed from here on.
+            write_array(stored, scores[chunk])
+            shutil.rmtree(checkpoint_dir)
+    return scores.reshape(len(points), len(folds))
+
+
+def _hold_out(fold: Job) -> tuple[Job, Job]:
+    order = np.random.default_rng(fold.seed).permutation(len(fold.row_ids))
+    held_out, kept = np.split(order, [max(round(_HELD_OUT_SHARE * len(order)), 1)])
+    return fold.take(kept), fold.take(held_out)

@@ -1,0 +1,132 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import pll_jax
+from pll_jax.methods import mgpll
+from pll_jax.methods.registry import build_method, configure
+from pll_jax.training.protocol import Batch, Context, DataSummary, Task
+from tests.helpers import blobs
+
+TASK = Task(input_shape=(6,), num_classes=4, pixels=False)
+KEY = jax.random.key(0)
+WEIGHTS = {"alpha": 2.0, "beta": 3.0, "gamma": 5.0, "clip": 0.2}
+
+
+def start(**settings):
+    """The step, and its arguments for one batch."""
+    config, dataset = configure("mgpll", WEIGHTS | settings), blobs(16)
+    x = jnp.asarray(dataset.features - 10)
+    method = build_method("mgpll", config, TASK)
+    state = method.init(KEY, DataSummary(x, x.min(axis=0), x.max(axis=0), jnp.full(4, 0.25)))
+    state["critics"] = jax.tree.map(lambda w: 30 * w, state["critics"])
+    batch = Batch(x, jnp.asarray(dataset.candidates), jnp.arange(16), {})
+    context = Context(step=jnp.array(0), total_steps=9, hyper=config.hyper())
+    return config, method.step, state, batch, context
+
+
+def mlp(params, *inputs):
+    x = np.concatenate(inputs, axis=-1)
+    for layer in range(sum(name.startswith("hidden") for name in params)):
+        x = x @ params[f"hidden_{layer}"]["kernel"] + params[f"hidden_{layer}"].get("bias", 0)
+        if norm := params.get(f"norm_{layer}"):
+            x = (x - x.mean(axis=0)) / np.sqrt(x.var(axis=0) + 1e-5) * norm["scale"] + norm["bias"]
+        x = np.maximum(x, 0.01 * x)
+    return x @ params["output"]["kernel"] + params["output"]["bias"]
+
+
+@pytest.mark.parametrize("objective", ["paper", "stable"])
+def test_one_step_against_algorithm_1_in_numpy(objective):
+    config, step, state, batch, context = start(objective=objective)
+    after, _, info = jax.jit(lambda: step(KEY, state, batch, context))()
+    inputs = mgpll._sample(KEY, config, state["data"], batch, context)
+    (x, x_in_range, y, z, eps, eps_bar), state, after = jax.device_get((inputs, state, after))
+    nets, data = state["generators"], state["data"]
+
+    def predict(x):
+        return softmax(mlp(nets["predictor"], x), axis=1)
+
+    def noise(z):
+        return expit(mlp(nets["noise_generator"], z, eps) - 2)
+
+    def generate(z, eps):
+        return np.tanh(mlp(nets["feature_generator"], z, eps))
+
+    def judge(state, critic, values):
+        return mlp(state["critics"][critic], values).mean()
+
+    fake_y, fake_x = np.minimum(noise(z) + z, 1), generate(z, eps_bar)
+    denoised = np.maximum(y - noise(predict(x)), 0)
+    on_fakes = predict(data["center"] + data["radius"] * fake_x)
+    expected = {
+        "wasserstein_n": judge(state, "label_critic", y) - judge(state, "label_critic", fake_y),
+        "wasserstein_x": judge(state, "feature_critic", x_in_range)
+        - judge(state, "feature_critic", generate(z, eps)),
+        # The generators face the critics as updated and clipped.
+        "adversarial_n": -judge(after, "label_critic", fake_y),
+        "adversarial_x": -judge(after, "feature_critic", fake_x),
+        "generation": np.mean((generate(denoised, eps_bar) - x_in_range) ** 2),
+    }
+    if objective == "paper":
+        expected["classification"] = np.mean((predict(x) - denoised) ** 2)
+        expected["auxiliary"] = np.mean((on_fakes - z) ** 2)
+    else:
+        target = (denoised + 0.001 * y) * predict(x)
+        target /= target.sum(axis=1, keepdims=True)
+        wrong, odds = y - target, noise(target)
+        expected["classification"] = -np.sum(target * np.log(predict(x))) / 16
+        expected["noise_fit"] = -np.sum(wrong * np.log(odds) + (1 - wrong) * np.log(1 - odds)) / 16
+        expected["auxiliary"] = -np.sum(z * np.log(on_fakes)) / 16
+    weights = {"adversarial_x": 2, "generation": 3, "auxiliary": 5}
+    weights |= {"wasserstein_n": 0, "wasserstein_x": 0}
+    expected["loss"] = sum(weights.get(name, 1) * term for name, term in expected.items())
+
+    assert {name: float(term) for name, term in info.items()} == pytest.approx(expected, rel=1e-3)
+    assert np.abs(x_in_range).max() == pytest.approx(1)
+    assert max(np.abs(w).max() for w in jax.tree.leaves(after["critics"])) == pytest.approx(0.2)
+    moved = jax.tree.map(lambda a, b: (a != b).any(), after["generators"], nets)
+    assert all(jax.tree.leaves(moved))
+
+
+@pytest.mark.parametrize(
+    ("ablation", "dropped"),
+    [
+        ("no_advn", {"adversarial_n"}),
+        ("no_advx", {"adversarial_x"}),
+        ("no_g", {"generation"}),
+        ("no_aux", {"auxiliary"}),
+        ("cls", {"adversarial_n", "adversarial_x", "generation", "auxiliary"}),
+    ],
+)
+def test_an_ablation_drops_its_terms(ablation, dropped):
+    def terms(ablation):
+        _, step, *arguments = start(ablation=ablation)
+        return jax.eval_shape(lambda: step(KEY, *arguments))[2].keys()
+
+    assert terms("none") - terms(ablation) == dropped
+
+
+def fit_on_partners(**settings):
+    dataset = blobs(400)
+    mask = pll_jax.data.controlled_candidates(dataset.labels, 4, p=1, r=1, epsilon=0.7)
+    settings |= {"epochs": 40, "predictor_hidden": 32}
+    model = pll_jax.fit(dataset.with_candidates(mask), "mgpll", settings=settings, progress=False)
+    test = blobs(seed=1)
+    assert np.mean(model.predict(test.features) == test.labels) > 0.9
+    return model
+
+
+def test_learns_the_classes_and_the_direction_of_the_noise():
+    model = fit_on_partners()
+    noise = model.label_noise()
+    assert noise.argmax(axis=1).tolist() == [1, 2, 3, 0]
+    np.testing.assert_allclose(noise.max(axis=1), 0.7, atol=0.15)
+    assert model.history["wasserstein_n"][-1] > 0
+    assert model.history["wasserstein_x"][-1] > 0
+
+
+def test_the_unconditional_generator_ignores_the_class():
+    noise = fit_on_partners(conditional=False).label_noise()
+    np.testing.assert_allclose(noise[0, 2:], noise[1, 2:], rtol=1e-5)
