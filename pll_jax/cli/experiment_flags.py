@@ -110,7 +110,7 @@ def _generator() -> CandidateSource | None:
     owners = {name: owner for owner, parameters in GENERATORS.items() for name in parameters}
     given = {name: FLAGS[name].value for name in owners if FLAGS[name].value is not None}
     if "partners" in given:
-        given["partners"] = _value(given["partners"])
+        given["partners"] = _value(FLAGS.partners)
     generator = FLAGS.generator or next((owners[name] for name in given), None)
     if generator and FLAGS.candidates:
         raise InputError("--candidates gives the candidate sets, so drop the generator's flags.")
