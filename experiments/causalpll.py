@@ -8,8 +8,7 @@ The same command again resumes the run, or reports it if it is finished.
 from pathlib import Path
 
 from pll_jax.cli import command, experiment_flags
-from pll_jax.data.dataset import Dataset
-from pll_jax.errors import InputError
+from pll_jax.data.dataset import Dataset, labels_of, with_test_split
 from pll_jax.evaluation.experiment import Metrics
 from pll_jax.evaluation.metrics import accuracy, labels_recovered
 from pll_jax.fitting import fit_or_resume
@@ -19,10 +18,12 @@ from pll_jax.report.latents import plot_interventions, plot_latent_tsne
 
 def main() -> None:
     settings = experiment_flags.settings("causalpll")
-    experiment = experiment_flags.experiment("causalpll", settings, default_generator="temperature")
+    experiment = experiment_flags.experiment(
+        "causalpll", settings, default_generator="temperature", split=with_test_split
+    )
     test = experiment.dataset.test
-    if test is None:
-        raise InputError(f"{experiment.dataset.name} has no test split to score CausalPLL on.")
+    assert test is not None
+    labels_of(test, "to score CausalPLL")
 
     def train_and_test(dataset: Dataset, seed: int, folder: Path) -> Metrics:
         model = fit_or_resume(
@@ -31,7 +32,7 @@ def main() -> None:
             experiment.config,
             seed=seed,
             folder=folder,
-            devices=experiment_flags.FLAGS.devices,
+            devices=experiment.devices,
             progress=True,
         )
         write_history(folder, [model.history])

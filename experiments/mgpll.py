@@ -18,19 +18,24 @@ from pll_jax.evaluation import selection
 from pll_jax.evaluation.cross_validation import Plan, run_folds
 from pll_jax.evaluation.experiment import Metrics
 from pll_jax.methods import mgpll
+from pll_jax.methods.registry import lookup
 from pll_jax.report.history import write_history
 from pll_jax.report.label_noise import plot_label_noise
-from pll_jax.training.config import Grid
+from pll_jax.training.config import Grid, changed
 
 FLAGS = flags.FLAGS
-GRIDS: dict[str, Grid] = {"default": mgpll.DEFAULT_GRID, "paper": mgpll.PAPER_GRID, "none": {}}
 
 
 def define_flags() -> None:
     experiment_flags.define(dataset="lost")
     flags.DEFINE_integer("folds", 10, "Folds of the cross-validation.")
     flags.DEFINE_enum("objective", None, ["stable", "paper"], "paper: Algorithm 1 as printed.")
-    flags.DEFINE_enum("grid", "default", GRIDS, "The settings to choose among in each fold.")
+    flags.DEFINE_enum(
+        "grid",
+        "default",
+        ["default", "paper", "none"],
+        "The settings to choose among in each fold.",
+    )
     flags.DEFINE_enum(
         "criterion",
         None,
@@ -52,27 +57,35 @@ def main() -> None:
     settings = experiment_flags.settings("mgpll")
     settings |= {"objective": FLAGS.objective} if FLAGS.objective else {}
     experiment = experiment_flags.experiment("mgpll", settings, default_generator="controlled")
+    grids: dict[str, Grid] = {
+        "default": lookup("mgpll", settings).grid,
+        "paper": mgpll.PAPER_GRID,
+        "none": {},
+    }
     rule = selection.TRAINING_LOSS if FLAGS.grid == "paper" else selection.DEFAULT_CRITERION
     plan = Plan(
         folds=FLAGS.folds,
-        grid=selection.expand(GRIDS[FLAGS.grid], experiment.config, settings),
+        grid=selection.expand(grids[FLAGS.grid], experiment.config, settings),
         criterion=FLAGS.criterion or rule,
     )
     plan.require_fit(experiment.dataset)
     experiment = dataclasses.replace(experiment, options=dataclasses.asdict(plan))
-    earlier = experiment.read_finished(Path(FLAGS.selected_by)) if FLAGS.selected_by else {}
+    earlier = (
+        experiment.read_finished(Path(FLAGS.selected_by).expanduser()) if FLAGS.selected_by else {}
+    )
     variant = {} if FLAGS.ablation == "none" else {"ablation": FLAGS.ablation}
-    experiment = dataclasses.replace(experiment, options=experiment.options | variant)
+    full_config = experiment.config
+    experiment = dataclasses.replace(experiment, config=changed(full_config, variant))
 
     def cross_validate(dataset: Dataset, seed: int, folder: Path) -> Metrics:
         result = run_folds(
             dataset,
             experiment.method,
-            experiment.config,
+            full_config,
             plan,
             seed=seed,
             folder=folder,
-            devices=FLAGS.devices,
+            devices=experiment.devices,
             progress=True,
             selected=earlier[seed]["selected"] if earlier else None,
             variant=variant,

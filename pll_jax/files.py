@@ -15,7 +15,7 @@ import platformdirs
 from pll_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
-PARTIAL_SUFFIX = ".partial"
+PARTIAL_SUFFIX = ".pll-jax-partial"
 
 
 def cache_dir() -> Path:

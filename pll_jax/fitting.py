@@ -1,5 +1,6 @@
 """From a data set and a method's name to fitted models."""
 
+import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -115,7 +116,7 @@ def fit_together(
 
 def run_identity(dataset: Dataset, method: str, config: Config, seed: int) -> dict[str, Any]:
     data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
-    return {"method": method, "config": config.as_dict(), "seed": seed, "data": data}
+    return {"method": method, "config": dataclasses.asdict(config), "seed": seed, "data": data}
 
 
 def task_of(dataset: Dataset) -> Task:

@@ -103,7 +103,7 @@ class Model:
             raise InputError(f"{path} exists already. Delete it, or choose another file name.")
         description = {
             "method": self.method,
-            "config": self.config.as_dict(),
+            "config": dataclasses.asdict(self.config),
             "class_names": self.class_names,
             "train_seconds": self.train_seconds,
             "input_shape": self._task.input_shape,

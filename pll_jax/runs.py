@@ -76,7 +76,7 @@ def require_settings(folder: Path, settings: Mapping[str, Any], *, cure: str) ->
         raise InputError(f"{folder} holds a run with other settings: {shown}. {cure}")
 
 
-def environment() -> dict[str, Any]:
+def environment(devices: int | None) -> dict[str, Any]:
     """The versions and the hardware, for the record."""
     libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
     return {
@@ -88,7 +88,7 @@ def environment() -> dict[str, Any]:
         "device": {
             "platform": jax.default_backend(),
             "kind": jax.local_devices()[0].device_kind,
-            "count": jax.local_device_count(),
+            "count": devices or jax.local_device_count(),
             "cpu_cores": os.cpu_count(),
         },
     }

@@ -80,14 +80,6 @@ class CandidateSource:
     def given(cls, mask: np.ndarray) -> "CandidateSource":
         return cls({"mask": digest(mask)}, mask)
 
-    @classmethod
-    def saved(cls, path: Path, dataset: Dataset) -> "CandidateSource":
-        mask = read_array(path)
-        try:
-            return cls.given(as_candidates(mask, len(dataset), dataset.num_classes))
-        except InputError as error:
-            raise InputError(f"{path} does not fit {dataset.name}: {error}") from error
-
     def require_fit(self, dataset: Dataset) -> None:
         """Raises what `draw` would, so that a run fails before it takes a folder."""
         if self.mask is None:
@@ -109,3 +101,11 @@ class CandidateSource:
                 return generators.uniform_candidates(labels, dataset.num_classes, **parameters)
             case _:
                 return generators.controlled_candidates(labels, dataset.num_classes, **parameters)
+
+
+def read_mask(path: Path, dataset: Dataset) -> np.ndarray:
+    mask = read_array(path)
+    try:
+        return as_candidates(mask, len(dataset), dataset.num_classes)
+    except InputError as error:
+        raise InputError(f"{path} does not fit {dataset.name}: {error}") from error

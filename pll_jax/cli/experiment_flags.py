@@ -1,7 +1,9 @@
 """The flags of every experiment, and the `Experiment` that they describe."""
 
 import ast
+import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +15,12 @@ from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError
 from pll_jax.evaluation.experiment import Experiment, Metrics
 from pll_jax.methods.registry import configure
-from pll_jax.synthetic import GENERATORS, CandidateSource
+from pll_jax.synthetic import GENERATORS, CandidateSource, read_mask
+from pll_jax.training.parallel import Devices
 
 FLAGS = flags.FLAGS
+
+_log = logging.getLogger(__name__)
 
 _WORDS = {"true": True, "false": False, "none": None, "": ()}
 _SUMMARY = {
@@ -66,12 +71,26 @@ def settings(method: str) -> dict[str, Any]:
     return changes
 
 
-def experiment(method: str, changes: dict[str, Any], *, default_generator: str) -> Experiment:
+def experiment(
+    method: str,
+    changes: dict[str, Any],
+    *,
+    default_generator: str,
+    split: Callable[[Dataset], Dataset] = lambda dataset: dataset,
+) -> Experiment:
     # Flags are checked before the data is read, which may take a download.
     config, seeds, generator = configure(method, changes), _seeds(), _generator()
-    dataset = load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir)
+    Devices.for_batch(config.batch_size, FLAGS.devices)
+    dataset = split(load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir))
     source = generator or _given_source(dataset) or CandidateSource.generated(default_generator)
-    return Experiment(dataset=dataset, source=source, method=method, config=config, seeds=seeds)
+    return Experiment(
+        dataset=dataset,
+        source=source,
+        method=method,
+        config=config,
+        seeds=seeds,
+        devices=FLAGS.devices,
+    )
 
 
 def output_dir(experiment: Experiment) -> Path:
@@ -91,7 +110,7 @@ def print_summary(metrics: Metrics, folder: Path) -> None:
 def _value(text: str) -> Any:
     try:
         return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text
 
 
@@ -118,6 +137,14 @@ def _generator() -> CandidateSource | None:
 
 
 def _given_source(dataset: Dataset) -> CandidateSource | None:
-    if FLAGS.candidates:
-        return CandidateSource.saved(Path(FLAGS.candidates).expanduser(), dataset)
-    return None if dataset.candidates is None else CandidateSource.given(dataset.candidates)
+    if not FLAGS.candidates:
+        return None if dataset.candidates is None else CandidateSource.given(dataset.candidates)
+    mask = read_mask(Path(FLAGS.candidates).expanduser(), dataset)
+    if dataset.labels is not None and (lacking := (~mask[range(len(mask)), dataset.labels]).sum()):
+        _log.warning(
+            "Warning: %d of the %d sets in %s lack the true label. Is it a mask of other data?",
+            lacking,
+            len(mask),
+            FLAGS.candidates,
+        )
+    return CandidateSource.given(mask)

@@ -99,8 +99,8 @@ def require_parameters(
     if partners is not None and probabilities.get("epsilon") is None:
         raise InputError("partners has no effect without epsilon.")
     for name, value in probabilities.items():
-        if value is not None and not 0 <= value <= 1:
-            raise InputError(f"{name} is a probability and must lie from 0 to 1, not {value:g}.")
+        if (name, value) != ("epsilon", None) and (value is None or not 0 <= value <= 1):
+            raise InputError(f"{name} is a probability and must lie from 0 to 1, not {value}.")
 
 
 def require_classes(num_classes: int, *, r: int = 1, partners: Any = None, **_: Any) -> None:

@@ -59,6 +59,8 @@ class Dataset:
                 f"Test examples have shape {test.features.shape[1:]}, but training examples "
                 f"have shape {features.shape[1:]}."
             )
+        if test is not None and test.num_classes > num_classes:
+            raise InputError(f"The test split has {test.num_classes} classes, not {num_classes}.")
         names = tuple(map(str, range(num_classes) if class_names is None else class_names))
         vars(self).update(
             features=features,
@@ -97,6 +99,14 @@ class Dataset:
             candidates=None if self.candidates is None else self.candidates[rows],
             labels=None if self.labels is None else self.labels[rows],
         )
+
+
+def with_test_split(dataset: Dataset) -> Dataset:
+    """Gives data without a test split one: a random fifth of its rows, always the same."""
+    if dataset.test is not None:
+        return dataset
+    is_test = np.random.default_rng(0).permutation(len(dataset)) < len(dataset) / 5
+    return dataclasses.replace(dataset.take(~is_test), test=dataset.take(is_test))
 
 
 def candidates_of(dataset: Dataset) -> np.ndarray:

@@ -28,12 +28,15 @@ def download(url: str, path: Path, *, dataset: str, sha256: str) -> Path:
             content = response.read()
         if hashlib.sha256(content).hexdigest() != sha256:
             raise ValueError("what came has the wrong SHA-256 checksum")
-        with atomic_write(path) as file:
-            file.write(content)
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise InputError(
             f"{path.name} of {dataset} is missing, and downloading {url} failed: {error}. "
             f"Check the network, or put the file in {path.parent}, or give the folder that "
             "holds it as data_dir."
         ) from error
+    try:
+        with atomic_write(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error}. Give a writable data_dir.") from error
     return path

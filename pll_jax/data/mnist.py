@@ -1,6 +1,7 @@
 """MNIST, Fashion-MNIST and KMNIST, from local IDX files or from their makers' servers."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,8 @@ FILES = (
     "t10k-labels-idx1-ubyte",
 )
 DEBIAN_ROOT = Path("/usr/share/datasets")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -81,17 +84,19 @@ def load_mnist_family(name: str, root: Path) -> Dataset:
     """Looks under `root`, in Debian's package and for a prepared TFDS copy; then downloads."""
     home = root / name
     local = dict(_folders_with_files(name, root))
-    whole = [files for files in local.values() if len(files) == len(FILES)]
-    if whole:
-        return _read(name, whole[0])
+    if whole := [folder for folder, files in local.items() if len(files) == len(FILES)]:
+        named = [folder for folder in whole if folder not in (root, root / "raw")]
+        return _read(name, local[(named or whole)[0]])
     for folder, files in local.items():
         if folder != home:
             missing = ", ".join(file for file in FILES if file not in files)
             raise InputError(f"{folder} holds only part of {name}. Add {missing}, gzipped or not.")
-    for _, files in _folders_with_files(name, DEBIAN_ROOT):
+    for folder, files in _folders_with_files(name, DEBIAN_ROOT):
         if len(files) == len(FILES):
+            _log.info("%s is not in %s; reading it from %s", name, root, folder)
             return _read(name, files)
     if prepared := find_prepared(name, root):
+        _log.info("Reading %s from %s", name, prepared)
         return read_prepared(name, prepared)
 
     source, files = SOURCES[name], local.get(home, {})

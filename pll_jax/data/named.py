@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pll_jax.data import mnist, real_world, uci
-from pll_jax.data.dataset import Dataset
+from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.locations import data_root
 from pll_jax.data.tfds import load_tfds
 from pll_jax.errors import require_choice
@@ -24,25 +24,20 @@ def load_dataset(name: str, *, data_dir: PathLike | None = None) -> Dataset:
         data_dir: The folder that holds the files, or a folder above it. Downloads go there too.
             The default is ``PLL_JAX_DATA``, else the user's cache.
     """
-    short_name = name.removeprefix(_TFDS_PREFIX)
-    if short_name and short_name != name and short_name not in mnist.SOURCES:
+    short_name = str(name).removeprefix(_TFDS_PREFIX)
+    if short_name and short_name != str(name) and short_name not in mnist.SOURCES:
         return load_tfds(short_name, data_root(data_dir))
     require_choice("data set", short_name, [*_LOADERS, f"{_TFDS_PREFIX}NAME"])
     return _LOADERS[short_name](data_root(data_dir))
 
 
 def _load_digits(_: Path) -> Dataset:
-    """scikit-learn's 8 x 8 digits, with a fixed, stratified fifth as the test split."""
+    """scikit-learn's 8 x 8 digits, with a fixed fifth as the test split."""
     from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
 
     digits = load_digits()
     images = np.round(digits.images * (255 / 16)).astype(np.uint8)
-    train_images, test_images, train_labels, test_labels = train_test_split(
-        images, digits.target, test_size=0.2, random_state=0, stratify=digits.target
-    )
-    test = Dataset(test_images, labels=test_labels, name="digits")
-    return Dataset(train_images, labels=train_labels, name="digits", test=test)
+    return with_test_split(Dataset(images, labels=digits.target, name="digits"))
 
 
 _LOADERS: dict[str, Callable[[Path], Dataset]] = {

@@ -26,7 +26,7 @@ class Scaler(NamedTuple):
     """A rising map of each feature: affine, or through `quantiles` if there are any."""
 
     center: np.ndarray
-    spread: np.ndarray
+    spread: np.ndarray  # 0 for a column that was constant in training.
     quantiles: np.ndarray  # [Q, features]
 
     @classmethod
@@ -34,14 +34,14 @@ class Scaler(NamedTuple):
         """docs/data.md describes the scalings. All but ``none`` turn a constant column to 0."""
         columns, shape = features.reshape(len(features), -1), features.shape[1:]
         quantiles = np.empty((0, columns.shape[1]), np.float32)
+        if scaling == "none":
+            return cls(np.zeros(shape, np.float32), np.ones(shape, np.float32), quantiles)
+        low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
         if scaling == "quantile":
             levels = _levels(min(len(columns), _MOST_QUANTILES))
             quantiles = np.quantile(columns, levels, axis=0).astype(np.float32)
-        if scaling in ("none", "quantile"):
-            return cls(np.zeros(shape, np.float32), np.ones(shape, np.float32), quantiles)
-
-        low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
-        if scaling == "minmax":
+            center, spread = np.zeros(shape), np.ones(shape)
+        elif scaling == "minmax":
             center, spread = (low + high) / 2, (high - low) / 2
         else:
             center = features.mean(axis=0, dtype=float)
@@ -50,13 +50,13 @@ class Scaler(NamedTuple):
             spread = deviation**power
             if (high > low).any():  # The shared factor that makes the mean variance 1.
                 spread *= np.sqrt(np.mean(deviation[high > low] ** (2 - 2 * power)))
-        spread = np.where(high > low, spread, 1)
+        spread = np.where(high > low, spread, 0)
         return cls(center.astype(np.float32), spread.astype(np.float32), quantiles)
 
     def apply(self, features: np.ndarray) -> np.ndarray:
         if len(self.quantiles):
-            return _interpolate(features, self.quantiles, self._normal_scores())
-        return (as_floats(features) - self.center) / self.spread
+            features = _interpolate(features, self.quantiles, self._normal_scores())
+        return (as_floats(features) - self.center) / np.where(self.spread, self.spread, np.inf)
 
     def invert(self, scaled: np.ndarray) -> np.ndarray:
         if len(self.quantiles):

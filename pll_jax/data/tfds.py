@@ -1,6 +1,8 @@
 """Classification data from TensorFlow Datasets. Reading a prepared copy needs no TensorFlow."""
 
+import dataclasses
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +13,9 @@ import numpy as np
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.locations import walk
 from pll_jax.errors import InputError
+from pll_jax.files import read_json
 
+_INFO_FILE = "dataset_info.json"
 _HELD_OUT_SPLITS = ("test", "validation")
 
 
@@ -20,20 +24,27 @@ def load_tfds(name: str, root: Path) -> Dataset:
 
 
 def find_prepared(name: str, root: Path) -> Path | None:
-    """The newest prepared version of ``NAME`` or ``NAME/CONFIG``, under `root` or TFDS's folder."""
+    """The newest prepared copy of ``NAME[/CONFIG][:VERSION]``, under `root` or TFDS's folder."""
     tfds_root = Path(os.environ.get("TFDS_DATA_DIR", "~/tensorflow_datasets")).expanduser()
-    wanted = tuple(name.split("/"))
     for base in (root, tfds_root):
-        versions = [
-            folder
-            for folder, files in walk(base.resolve())
-            if "dataset_info.json" in files
-            and folder.parent.parts[-len(wanted) :] == wanted
-            and folder.name.replace(".", "").isdecimal()
-        ]
-        if versions:
+        prepared = [folder for folder, files in walk(base.resolve()) if _INFO_FILE in files]
+        if versions := [folder for folder in prepared if _is_copy_of(name, folder)]:
             return max(versions, key=lambda folder: [int(n) for n in folder.name.split(".")])
     return None
+
+
+def _is_copy_of(name: str, folder: Path) -> bool:
+    """Folder names do not tell: EMNIST has a config that is called mnist."""
+    spec, _, version = name.partition(":")
+    dataset, _, config = spec.partition("/")
+    is_version = re.fullmatch(r"\d+\.\d+\.\d+", folder.name) and version in ("", folder.name)
+    if dataset not in folder.parts or not is_version:
+        return False
+    info = read_json(folder / _INFO_FILE)
+    defaults = folder.parent.parent / ".config" / "metadata.json"
+    if not config and info.get("configName") and defaults.exists():
+        config = read_json(defaults).get("default_config_name", "")
+    return info.get("name") == dataset and info.get("configName", "") == config
 
 
 def read_prepared(name: str, folder: Path) -> Dataset:
@@ -41,9 +52,11 @@ def read_prepared(name: str, folder: Path) -> Dataset:
 
     try:
         builder = tfds.builder_from_directory(folder)
-        held_out = [split for split in _HELD_OUT_SPLITS if split in builder.info.splits]
-        test = _read_split(name, builder, held_out[0], test=None) if held_out else None
-        return _read_split(name, builder, "train", test=test)
+        splits = [split for split in _HELD_OUT_SPLITS if split in builder.info.splits]
+        test = next(filter(None, (_read_split(name, builder, split) for split in splits)), None)
+        if (training := _read_split(name, builder, "train")) is None:
+            raise InputError(f"The train split of tfds:{name} has no labels.")
+        return dataclasses.replace(training, test=test)
     except InputError:
         raise
     except Exception as error:  # TFDS passes on whatever its file formats raise.
@@ -78,7 +91,8 @@ def _prepare(name: str, root: Path) -> Path:
     return Path(builder.data_dir)
 
 
-def _read_split(name: str, builder: Any, split: str, *, test: Dataset | None) -> Dataset:
+def _read_split(name: str, builder: Any, split: str) -> Dataset | None:
+    """Returns None for a split whose labels are withheld."""
     info = builder.info
     keys = info.supervised_keys or ("image", "label")
     if split not in info.splits or not all(isinstance(k, str) and k in info.features for k in keys):
@@ -96,10 +110,12 @@ def _read_split(name: str, builder: Any, split: str, *, test: Dataset | None) ->
             f"The examples of tfds:{name} differ in size. Resize them and make a pll_jax.Dataset."
         )
     features, labels = (np.array(column) for column in zip(*examples, strict=True))
+    if (labels < 0).all():
+        return None
     if features.ndim == 4 and features.shape[-1] == 1:
         features = features[..., 0]
     class_names = info.features[label_key].names
-    return Dataset(features, labels=labels, class_names=class_names, name=name, test=test)
+    return Dataset(features, labels=labels, class_names=class_names, name=name)
 
 
 def _examples(builder: Any, split: str) -> Iterator[dict[str, Any]]:

@@ -19,6 +19,7 @@ class Source:
     folder: str
     checksums: dict[str, str]  # SHA-256 of each file.
     shape: tuple[int, int]
+    num_classes: int
 
 
 SOURCES = {
@@ -28,6 +29,7 @@ SOURCES = {
             "ecoli.data": "008bd8fbb1d8b34040c3c8c4e987cac2a7ebf116e008b140cc6441be5261ba1d",
         },
         shape=(336, 7),
+        num_classes=8,
     ),
     "vehicle": Source(
         folder="statlog/vehicle",
@@ -43,6 +45,7 @@ SOURCES = {
             "xai.dat": "74781b1c689c3e4899f6021f55a054bf020cf38f74d699faeb6ad72c724af92e",
         },
         shape=(846, 18),
+        num_classes=4,
     ),
     "segment": Source(
         folder="statlog/segment",
@@ -50,6 +53,7 @@ SOURCES = {
             "segment.dat": "d8985260e6e47056da89a4e4124c82ee88fd6072e0db139484c50ff4b390cd82",
         },
         shape=(2310, 19),
+        num_classes=7,
     ),
     "satimage": Source(
         folder="statlog/satimage",
@@ -58,6 +62,7 @@ SOURCES = {
             "sat.tst": "4b9167b8a92baafafed7c8809aef86d0683a5e685c19d98d119fa6974f0f2479",
         },
         shape=(6435, 36),
+        num_classes=6,
     ),
 }
 
@@ -69,12 +74,13 @@ def load_uci(name: str, root: Path) -> Dataset:
     paths = paths or [_fetched(name, file, root) for file in source.checksums]
     parts = [read_labelled_text(path, num_features=source.shape[1]) for path in paths]
     features, texts = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if features.shape != source.shape:
-        raise InputError(
-            f"{name} has {source.shape[0]} rows, but {len(features)} were found in "
-            f"{', '.join(map(str, paths))}. Delete what is cut off and fetch it again."
-        )
     class_names, labels = np.unique(texts, return_inverse=True)
+    if (features.shape, len(class_names)) != (source.shape, source.num_classes):
+        raise InputError(
+            f"{name} has {source.shape[0]} rows in {source.num_classes} classes, but there are "
+            f"{len(features)} in {len(class_names)} in {', '.join(map(str, paths))}. Delete what "
+            "is cut off or altered to have the original downloaded."
+        )
     return Dataset(features, labels=labels, class_names=class_names.tolist(), name=name)
 
 

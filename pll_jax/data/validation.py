@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pll_jax.data.preprocessing import are_pixels
 from pll_jax.errors import InputError, name_rows
 
 
@@ -29,8 +28,8 @@ def as_features(values: Any) -> np.ndarray:
 
 
 def as_pixels(features: np.ndarray) -> np.ndarray:
-    """Checks images for a model that was trained on pixels."""
-    if not are_pixels(features):
+    """Refuses floats on another scale than [0, 1], such as 0 to 255, but lets them overshoot."""
+    if features.dtype != np.uint8 and np.abs(features).max() > 2:
         raise InputError(
             "Images must be uint8, or floats in [0, 1], but these are not uint8 and run from "
             f"{features.min():g} to {features.max():g}."

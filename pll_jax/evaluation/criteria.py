@@ -31,7 +31,7 @@ def calibrated_log_coverage(logits: np.ndarray, candidates: np.ndarray) -> float
 HELD_OUT_CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
     "covering_rate": covering_rate,
     "approximated_accuracy": approximated_accuracy,
-    "held_out_loss": calibrated_log_coverage,
+    "calibrated_loss": calibrated_log_coverage,
 }
 
 

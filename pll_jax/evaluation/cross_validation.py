@@ -22,7 +22,7 @@ from pll_jax.fitting import run_identity, supervision
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.model import Model, load_model
 from pll_jax.runs import CHECKPOINT_DIR, claim
-from pll_jax.training.config import Config, Grid
+from pll_jax.training.config import Config, Grid, changed
 from pll_jax.training.members import Job
 
 FOLDS_FILE = "folds.npy"
@@ -84,7 +84,7 @@ def cross_validate(
         settings: Changes to the method's defaults. They are fixed, even if the grid names them.
         grid: The settings to choose among inside each fold: lists of values by name, tried in every
             combination, or a list of such tables. None means the method's own; ``{}``, no choice.
-        criterion: What chooses: ``"held_out_loss"``, ``"covering_rate"`` or
+        criterion: What chooses: ``"calibrated_loss"``, ``"covering_rate"`` or
             ``"approximated_accuracy"`` on a fifth of the training rows, or ``"training_loss"``.
         folds: How many folds.
         seed: Draws the folds and the weights.
@@ -93,10 +93,13 @@ def cross_validate(
         progress: As in `fit`.
     """
     config, seed = configure(method, settings), as_seed(seed)
-    points = selection.expand(lookup(method).grid if grid is None else grid, config, settings or {})
+    points = selection.expand(
+        lookup(method, settings).grid if grid is None else grid, config, settings or {}
+    )
     plan = Plan(folds=folds, grid=points, criterion=criterion)
     plan.require_fit(dataset)
     identity = run_identity(dataset, method, config, seed) | dataclasses.asdict(plan)
+    identity["folds"] = int(folds)
     with claim(output_dir, identity) if output_dir else contextlib.nullcontext() as folder:
         return run_folds(
             dataset,
@@ -146,7 +149,7 @@ def run_folds(
         record["selection_scores"] = scores.tolist()
     selected = selected or plan.grid[:1] * plan.folds
     jobs = [
-        dataclasses.replace(job, config=config.replace({**point, **(variant or {})}))
+        dataclasses.replace(job, config=changed(config, {**point, **(variant or {})}))
         for job, point in zip(jobs, selected, strict=True)
     ]
     models = _fit_folds(sweep, jobs, folder)

@@ -14,7 +14,7 @@ from pll_jax.data.dataset import Dataset
 from pll_jax.errors import InputError
 from pll_jax.files import digest, read_json, write_array, write_json
 from pll_jax.runs import claim, environment, require_settings
-from pll_jax.synthetic import CandidateSource
+from pll_jax.synthetic import CandidateSource, read_mask
 from pll_jax.training.config import Config
 
 METRICS_FILE = "metrics.json"
@@ -34,6 +34,7 @@ class Experiment:
     method: str
     config: Config
     seeds: Sequence[int]
+    devices: int | None  # The most to use.
     options: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the protocol.
 
     def __post_init__(self) -> None:
@@ -51,7 +52,9 @@ class Experiment:
         with claim(output_dir, settings) as folder:
             runs = [self._run_seed(protocol, seed, folder / f"seed-{seed}") for seed in self.seeds]
             if not (folder / METRICS_FILE).exists():
-                write_json(folder / METRICS_FILE, _over_seeds(runs) | settings | environment())
+                write_json(
+                    folder / METRICS_FILE, _over_seeds(runs) | settings | environment(self.devices)
+                )
             return read_json(folder / METRICS_FILE)
 
     def read_finished(self, folder: Path) -> dict[int, Metrics]:
@@ -76,10 +79,10 @@ class Experiment:
             # A resumed run keeps its mask: on another device the reference logits could differ.
             if not (folder / CANDIDATES_FILE).exists():
                 write_array(folder / CANDIDATES_FILE, self.source.draw(self.dataset, seed))
-            mask = CandidateSource.saved(folder / CANDIDATES_FILE, self.dataset).mask
+            mask = read_mask(folder / CANDIDATES_FILE, self.dataset)
             dataset = self.dataset.with_candidates(mask)
             metrics = protocol(dataset, seed, folder) | {"mean_candidates": dataset.mean_candidates}
-            write_json(folder / METRICS_FILE, metrics | settings | environment())
+            write_json(folder / METRICS_FILE, metrics | settings | environment(self.devices))
             return read_json(folder / METRICS_FILE)
 
     def _settings(self, seeds: Sequence[int]) -> dict[str, Any]:
@@ -90,7 +93,7 @@ class Experiment:
             "candidates": self.source.settings,
             **({"seed": seeds[0]} if len(seeds) == 1 else {"seeds": list(seeds)}),
             **self.options,
-            "config": self.config.as_dict(),
+            "config": dataclasses.asdict(self.config),
             "data_digest": self._data_digest,
         }
 

@@ -33,7 +33,7 @@ def fold_metrics(
         metrics |= {
             "covering_rate": covering_rate(logits, dataset.candidates),
             "approximated_accuracy": approximated_accuracy(logits, dataset.candidates),
-            "held_out_loss": -calibrated_log_coverage(logits, dataset.candidates),
+            "calibrated_loss": -calibrated_log_coverage(logits, dataset.candidates),
         }
     if dataset.labels is None:
         return metrics

@@ -15,13 +15,13 @@ from pll_jax.evaluation.sweep import Sweep, chunk_name
 from pll_jax.files import read_array, write_array
 from pll_jax.model import Model
 from pll_jax.runs import CHECKPOINT_DIR
-from pll_jax.training.config import Config, Grid
+from pll_jax.training.config import Config, Grid, changed
 from pll_jax.training.members import Job
 
 # MGPLL's own rule: the smallest classification loss in training, with no rows held out.
 TRAINING_LOSS = "training_loss"
 CRITERIA = (*HELD_OUT_CRITERIA, TRAINING_LOSS)
-DEFAULT_CRITERION = "held_out_loss"
+DEFAULT_CRITERION = "calibrated_loss"
 
 _HELD_OUT_SHARE = 0.2
 
@@ -37,7 +37,7 @@ def expand(grid: Grid, config: Config, fixed: Mapping[str, Any]) -> list[Point]:
     points = {}
     for combination in combinations or [{}]:
         free = {name: value for name, value in combination.items() if name not in fixed}
-        checked = config.replace(free)
+        checked = changed(config, free)
         points[checked] = {name: getattr(checked, name) for name in free}
     return list(points.values())
 
@@ -52,14 +52,14 @@ def score_grid(
     """The score of each point in each fold, ``[points, folds]``; higher is better."""
     splits = [(fold, fold) if criterion == TRAINING_LOSS else _hold_out(fold) for fold in folds]
     jobs = [
-        dataclasses.replace(training, config=training.config.replace(point))
+        dataclasses.replace(training, config=changed(training.config, point))
         for point in points
         for training, _ in splits
     ]
 
     def score(position: int, model: Model) -> float:
         if criterion == TRAINING_LOSS:
-            return -model.history.get("classification", model.history["loss"])[-1]
+            return -_training_loss(model)
         _, held_out = splits[position % len(folds)]
         logits = model.logits(sweep.dataset.features[held_out.row_ids])
         return HELD_OUT_CRITERIA[criterion](logits.astype(float), held_out.candidates)
@@ -79,6 +79,13 @@ def score_grid(
             write_array(stored, scores[chunk])
             shutil.rmtree(checkpoint_dir)
     return scores.reshape(len(points), len(folds))
+
+
+def _training_loss(model: Model) -> float:
+    for term in ("classification", "loss"):
+        if term in model.history:
+            return model.history[term][-1]
+    raise InputError(f"{model.method} logs no loss to select by. Choose another criterion.")
 
 
 def _hold_out(fold: Job) -> tuple[Job, Job]:

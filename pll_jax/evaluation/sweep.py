@@ -11,6 +11,7 @@ from pll_jax.data.dataset import Dataset
 from pll_jax.fitting import fit_together, task_of
 from pll_jax.methods.registry import build_method
 from pll_jax.model import Model
+from pll_jax.training.config import static_part
 from pll_jax.training.epoch import compile_init
 from pll_jax.training.members import Job, prepare
 
@@ -39,7 +40,7 @@ class Sweep:
         """The positions of jobs that can train together."""
         groups: dict[object, list[int]] = {}
         for position, job in enumerate(jobs):
-            groups.setdefault(job.config.static(), []).append(position)
+            groups.setdefault(static_part(job.config), []).append(position)
         for group in groups.values():
             fitting = max(CHUNK_BYTES // self._bytes_of(jobs[group[0]]), 1)
             size = math.ceil(self.most_jobs / math.ceil(self.most_jobs / fitting))

@@ -32,7 +32,7 @@ from pll_jax.training.protocol import (
 
 # A ReLU network that expands its input this much is injective with high probability (section 3.1).
 _INJECTIVE_EXPANSION = 10.5
-_LARGEST_DEFAULT_Z1 = 16
+_SMALLEST_DEFAULT_Z1, _LARGEST_DEFAULT_Z1 = 4, 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -180,7 +180,9 @@ def _bind(vae: CausalVAE, params: State) -> CausalVAE:
 def _size_networks(config: CausalPLLConfig, task: Task) -> CausalVAE:
     """Chooses z1 and the decoder's widths so that the decoder can be injective."""
     room = int(task.num_features / _INJECTIVE_EXPANSION) - task.num_classes
-    fitting = room if room >= 1 else max(task.num_features // 8, 2)
+    fitting = (
+        room if room >= _SMALLEST_DEFAULT_Z1 else max(task.num_features // 8, _SMALLEST_DEFAULT_Z1)
+    )
     z1_size = config.z1_size or min(fitting, _LARGEST_DEFAULT_Z1)
     widths = [z1_size + task.num_classes]
     can_widen = widths[0] <= task.num_features

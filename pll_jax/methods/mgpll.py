@@ -36,9 +36,11 @@ from pll_jax.training.protocol import (
     Task,
 )
 
-Ablation = Literal["none", "no_advn", "no_advx", "no_g", "no_aux", "cls"]
+Ablation = Literal[
+    "none", "no_advn", "no_advx", "no_g", "no_aux", "cls", "no_denoising", "no_balance"
+]
 
-# The terms that each variant of Table 4 drops.
+# What each variant drops: those of Table 4, then the two corrections of the stable target.
 _DROPPED = {
     "none": (),
     "no_advn": ("adversarial_n",),
@@ -46,17 +48,27 @@ _DROPPED = {
     "no_g": ("generation",),
     "no_aux": ("auxiliary",),
     "cls": ("adversarial_n", "adversarial_x", "generation", "auxiliary"),
+    "no_denoising": ("denoising",),
+    "no_balance": ("balance",),
 }
 
-# Light, medium and heavy regularisation of F, under two scalings.
-DEFAULT_GRID: Grid = [
-    {"scaling": ("quantile", "root"), "weight_decay": (decay,), "input_noise": (noise,)}
-    for decay, noise in ((5e-4, 0.15), (1.5e-3, 0.45), (4e-3, 0.9))
-]
+
+def _regularisation_grid(*strengths: tuple[float, float]) -> Grid:
+    return [
+        {"scaling": ("quantile", "root"), "weight_decay": (decay,), "input_noise": (noise,)}
+        for decay, noise in strengths
+    ]
+
+
+STABLE_GRID = _regularisation_grid((5e-4, 0.15), (1.5e-3, 0.45), (4e-3, 0.9))
+# The printed L_c has about a hundredth of the gradient, so that much decay would erase F.
+PRINTED_GRID = _regularisation_grid((0, 0), (1e-5, 0.45), (3e-5, 0.9))
 PAPER_GRID: Grid = dict.fromkeys(("alpha", "beta", "gamma"), (0.001, 0.01, 0.1, 1.0, 10.0))
 
 _NOISE_TABLE_DRAWS = 128
 _WGAN_CLIP = 0.01
+_TARGET_MOMENTUM = 0.99
+_LEAST_FREQUENCY = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -78,11 +90,16 @@ class MGPLLConfig(Config):
     gamma: float = setting(0.01, traced=True)
     clip: float = setting(_WGAN_CLIP, traced=True)
 
+    balance: float = setting(1.0, traced=True)
+
     conditional: bool = True
     label_prior: Literal["candidates", "uniform"] = "candidates"
     predictor_hidden: tuple[int, ...] = (128, 128)
     width: int = 32
     epsilon_size: int = 4
+
+
+PRINTED_DEFAULTS = MGPLLConfig(objective="paper", weight_decay=0, input_noise=0)
 
 
 class _Inputs(NamedTuple):
@@ -116,13 +133,16 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         }
         params["critics"] = losses.clip_weights(params["critics"], _WGAN_CLIP)
         low, high = summary.feature_min.ravel(), summary.feature_max.ravel()
-        prior = summary.class_frequencies
+        prior = (
+            summary.class_frequencies if config.label_prior == "candidates" else classes().mean(0)
+        )
         return {
             **params,
             "data": {
                 "center": (high + low) / 2,
                 "radius": jnp.where(high > low, (high - low) / 2, 1),
-                "label_prior": prior if config.label_prior == "candidates" else classes().mean(0),
+                "label_prior": prior,
+                "mean_target": prior,
             },
             "optimizer": {side: rmsprop_init(params[side]) for side in params},
         }
@@ -144,18 +164,18 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         )
         judges = losses.clip_weights(judges, hyper.clip)
 
-        def generator_loss(params: State) -> tuple[Array, Info]:
+        def generator_loss(params: State) -> tuple[Array, tuple[Info, State]]:
             sides = generators.bind({"params": params}), critics.bind({"params": judges})
             return generator_objective(config, *sides, state["data"], inputs, ctx)
 
         params = state["generators"]
-        grads, terms = jax.grad(generator_loss, has_aux=True)(params)
+        grads, (terms, data) = jax.grad(generator_loss, has_aux=True)(params)
         grads["predictor"] = add_kernel_decay(
             grads["predictor"], params["predictor"], hyper.weight_decay
         )
         params, moments = update(params, ctx.mean(grads), state["optimizer"]["generators"])
         optimizer = {"generators": moments, "critics": critic_moments}
-        state = state | {"generators": params, "critics": judges, "optimizer": optimizer}
+        state = {"generators": params, "critics": judges, "data": data, "optimizer": optimizer}
         return state, {}, terms | distances
 
     def logits(state: State, features: Array) -> Array:
@@ -193,8 +213,9 @@ def generator_objective(
     data: State,
     inputs: _Inputs,
     context: Context,
-) -> tuple[Array, Info]:
-    """Eq. 7. Returns the weighted sum, and beside it every term without its weight."""
+) -> tuple[Array, tuple[Info, State]]:
+    """Eq. 7. Returns the weighted sum, with every unweighted term and the updated `data`."""
+    hyper, dropped = context.hyper, _DROPPED[config.ablation]
     x, x_in_range, y, z, epsilon, epsilon_bar = inputs
     logits = nets.predict(x)
     noise = jax.nn.sigmoid(nets.noise_logits(jax.nn.softmax(logits), epsilon))
@@ -215,18 +236,29 @@ def generator_objective(
         terms["auxiliary"] = losses.generation_loss(jax.nn.softmax(fake_logits), z)
     else:
         # L_c in two halves that cannot collude: F learns the target, and G_n the rest of the set.
-        target = losses.denoised_target(logits, y, noise)
+        boost = 0.0 if "balance" in dropped else hyper.balance * _log_shortfall(data)
+        target = losses.denoised_target(logits + boost, y, noise * ("denoising" not in dropped))
+        mean_target = optax.incremental_update(
+            context.mean(target.mean(axis=0)), data["mean_target"], 1 - _TARGET_MOMENTUM
+        )
+        data = data | {"mean_target": mean_target}
         terms["classification"] = optax.softmax_cross_entropy(logits, target)
         terms["noise_fit"] = losses.bernoulli_reconstruction_loss(
             nets.noise_logits(target, epsilon), losses.remove_label_noise(y, target)
         )
         terms["auxiliary"] = losses.auxiliary_classification_loss(fake_logits, z)
 
-    hyper = context.hyper
     weights = {"adversarial_x": hyper.alpha, "generation": hyper.beta, "auxiliary": hyper.gamma}
-    terms = {name: jnp.mean(terms[name]) for name in terms if name not in _DROPPED[config.ablation]}
+    terms = {name: jnp.mean(terms[name]) for name in terms if name not in dropped}
     loss = jnp.sum(jnp.array([weights.get(name, 1) * term for name, term in terms.items()]))
-    return loss, {"loss": loss, **terms}
+    return loss, ({"loss": loss, **terms}, data)
+
+
+def _log_shortfall(data: State) -> Array:
+    """How far recent targets fall short of P_z, as when a common class absorbs a rare one."""
+    return jnp.log(
+        (data["label_prior"] + _LEAST_FREQUENCY) / (data["mean_target"] + _LEAST_FREQUENCY)
+    )
 
 
 def _sample(key: PRNGKey, config: MGPLLConfig, data: State, batch: Batch, ctx: Context) -> _Inputs:

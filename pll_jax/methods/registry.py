@@ -7,7 +7,7 @@ from typing import Any
 
 from pll_jax.errors import InputError, require_choice
 from pll_jax.methods import causalpll, mgpll, supervised
-from pll_jax.training.config import Config, Grid
+from pll_jax.training.config import Config, Grid, changed, static_part
 from pll_jax.training.protocol import Method, Task
 
 Builder = Callable[[Any, Task], Method]
@@ -19,11 +19,20 @@ class Entry:
     defaults: Config
     grid: Grid = ()
     uses_true_labels: bool = False
+    # Other defaults, and another grid, for when a setting has a given value.
+    variants: Mapping[tuple[str, str], "Entry"] = dataclasses.field(default_factory=dict)
 
 
 _METHODS = {
     "causalpll": Entry(causalpll.build, causalpll.CausalPLLConfig()),
-    "mgpll": Entry(mgpll.build, mgpll.MGPLLConfig(), grid=mgpll.DEFAULT_GRID),
+    "mgpll": Entry(
+        mgpll.build,
+        mgpll.MGPLLConfig(),
+        grid=mgpll.STABLE_GRID,
+        variants={
+            ("objective", "paper"): Entry(mgpll.build, mgpll.PRINTED_DEFAULTS, mgpll.PRINTED_GRID)
+        },
+    ),
     "supervised": Entry(supervised.build, supervised.SupervisedConfig(), uses_true_labels=True),
 }
 
@@ -45,18 +54,21 @@ def register_method(
     _METHODS[name] = Entry(build, config or Config(), grid)
 
 
-def lookup(name: str) -> Entry:
+def lookup(name: str, settings: Mapping[str, Any] | None = None) -> Entry:
     require_choice("method", name, list(_METHODS))
+    for (field, value), variant in _METHODS[name].variants.items():
+        if (settings or {}).get(field) == value:
+            return variant
     return _METHODS[name]
 
 
 def configure(name: str, settings: Mapping[str, Any] | None) -> Config:
-    return lookup(name).defaults.replace(settings or {})
+    return changed(lookup(name, settings).defaults, settings or {})
 
 
 def build_method(name: str, config: Config, task: Task) -> Method:
     """Equal static settings give the same object, so that its compiled programs are reused."""
-    return _build(lookup(name).build, config.static(), task)
+    return _build(lookup(name).build, static_part(config), task)
 
 
 @functools.lru_cache(maxsize=64)

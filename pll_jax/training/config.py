@@ -9,7 +9,7 @@ import numbers
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pll_jax.data.preprocessing import Scaling
 from pll_jax.errors import InputError, require_choice
@@ -54,25 +54,25 @@ class Config:
             value = _checked(field, getattr(self, field.name), hints[field.name])
             object.__setattr__(self, field.name, value)
 
-    def replace(self, changes: Mapping[str, Any]) -> Self:
-        for name in changes:
-            require_choice("setting", name, list(self.as_dict()))
-        return dataclasses.replace(self, **changes)
 
-    def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+def changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    for name in changes:
+        require_choice("setting", name, [field.name for field in dataclasses.fields(config)])
+    return dataclasses.replace(config, **changes)
 
-    def hyper(self) -> Any:
-        """The traced fields, as a named tuple."""
-        names = tuple(f.name for f in dataclasses.fields(self) if f.metadata.get("traced"))
-        return _hyper_type(names)(*(getattr(self, name) for name in names))
 
-    def static(self) -> Self:
-        """What shapes the compiled program: a copy with None for traced fields and the scaling."""
-        static = copy.copy(self)
-        for name in (*self.hyper()._fields, "scaling"):
-            object.__setattr__(static, name, None)
-        return static
+def traced_part(config: Config) -> Any:
+    """The traced fields, as a named tuple."""
+    names = tuple(f.name for f in dataclasses.fields(config) if f.metadata.get("traced"))
+    return _hyper_type(names)(*(getattr(config, name) for name in names))
+
+
+def static_part(config: Config) -> Config:
+    """What shapes the compiled program: a copy with None for traced fields and the scaling."""
+    static = copy.copy(config)
+    for name in (*traced_part(config)._fields, "scaling"):
+        object.__setattr__(static, name, None)
+    return static
 
 
 @functools.cache
@@ -86,6 +86,7 @@ def _checked(field: dataclasses.Field[Any], value: Any, hint: Any) -> Any:
     if origin in (types.UnionType, typing.Union) and arguments[1:] == (types.NoneType,):
         return None if value is None else _checked(field, value, arguments[0])
     if origin is Literal:
+        value = "none" if value is None else value  # The word, as a command line gives it.
         require_choice(field.name, value, arguments)
     elif origin is tuple:
         items = value if isinstance(value, tuple | list) else [value]

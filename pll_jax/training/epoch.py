@@ -93,6 +93,8 @@ def _run_epoch(
         rows = jax.tree.map(
             lambda table, new: table.at[batch_ids].set(new), carry["rows"], replica.gather(new_rows)
         )
+        # Under jax_enable_x64 a step may widen what it was given.
+        state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, carry["state"])
         return {"state": state, "rows": rows}, info
 
     steps = epoch * schedule.steps_per_epoch + jnp.arange(schedule.steps_per_epoch)

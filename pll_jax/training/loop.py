@@ -39,7 +39,7 @@ def train(
     devices: int | None = None,
     progress: str | None = None,
 ) -> list[Trained]:
-    """Trains jobs together, in one compiled program. They must agree in `Config.static`.
+    """Trains jobs together, in one compiled program. They must agree in `static_part`.
 
     Args:
         method: The functions to run.

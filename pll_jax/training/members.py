@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from pll_jax.data.preprocessing import Scaler, as_floats
-from pll_jax.training.config import Config
+from pll_jax.training.config import Config, traced_part
 from pll_jax.training.protocol import DataSummary, Task
 
 SAMPLE_SIZE = 1024
@@ -66,7 +66,7 @@ def prepare(jobs: Sequence[Job], task: Task, features: np.ndarray, *, length: in
             num_rows=np.int32(len(own)),
             row_ids=row_ids.astype(np.int32),
             candidates=np.resize(job.candidates, (length, task.num_classes)),
-            hyper=jax.tree.map(np.float32, job.config.hyper()),
+            hyper=jax.tree.map(np.float32, traced_part(job.config)),
         )
         group.members.append(member)
         group.summaries.append(_summarise(job, own))

@@ -69,3 +69,9 @@ def test_quantile_scaling_makes_a_skewed_column_normal():
     np.testing.assert_allclose(scaled[:, 1], 0, atol=1e-6)
     assert np.sign(np.unique(scaled[:, 2])).tolist() == [-1, 1]
     np.testing.assert_allclose(scaler.invert(scaled)[is_central], features[is_central], rtol=1e-4)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "root", "global", "quantile", "minmax"])
+def test_a_column_that_was_constant_in_training_is_ignored(scaling):
+    scaled = Scaler.fit(FEATURES, scaling).apply(np.array([[1, 10, 5000]], np.float32))
+    assert (scaled.dtype, scaled[0, 2]) == (np.float32, 0)

@@ -70,7 +70,9 @@ def test_a_missing_file_gets_the_page_the_terms_and_the_folder(tmp_path):
 @pytest.fixture
 def tiny_ecoli(monkeypatch):
     checksums = {"ecoli.data": hashlib.sha256(ECOLI.encode()).hexdigest()}
-    source = dataclasses.replace(uci.SOURCES["ecoli"], checksums=checksums, shape=(2, 2))
+    source = dataclasses.replace(
+        uci.SOURCES["ecoli"], checksums=checksums, shape=(2, 2), num_classes=2
+    )
     monkeypatch.setitem(uci.SOURCES, "ecoli", source)
 
 
@@ -89,7 +91,9 @@ def test_uci_data_is_downloaded_or_read_from_csv(tiny_ecoli, mirror, tmp_path, a
     assert [dataset.class_names[label] for label in dataset.labels] == ["cp", "im"]
 
 
-@pytest.mark.parametrize(("size", "message"), [(19, "2 rows, but 1"), (33, "Line 2")])
+@pytest.mark.parametrize(
+    ("size", "message"), [(19, "2 rows in 2 classes, but there are 1 in 1"), (33, "Line 2")]
+)
 def test_cut_off_uci_data(tiny_ecoli, tmp_path, size, message):
     (tmp_path / "ecoli.data").write_text(ECOLI[:size])
     with pytest.raises(InputError, match=message):

@@ -1,4 +1,5 @@
 import io
+import json
 import struct
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 
 from pll_jax import InputError, load_dataset
+from pll_jax.data.tfds import find_prepared
 
 IMAGES = np.random.default_rng(0).integers(256, size=(6, 4, 5, 3), dtype=np.uint8)
 
@@ -69,12 +71,14 @@ def tfrecord_copy(builder_class, tmp_path):
     for shard in list(folder.glob("*.array_record-*")):
         records = ArrayRecordReader(str(shard)).read_all()
         framed = [struct.pack("<QI", len(record), 0) + record + bytes(4) for record in records]
-        shard.with_name(shard.name.replace("array_record", "tfrecord")).write_bytes(
-            b"".join(framed)
-        )
+        shard.with_name(
+            shard.name.replace("array_record", "tfrecord").replace("tiny_shapes", "mnist")
+        ).write_bytes(b"".join(framed))
         shard.unlink()
     info = folder / "dataset_info.json"
-    info.write_text(info.read_text().replace("array_record", "tfrecord"))
+    info.write_text(
+        info.read_text().replace("array_record", "tfrecord").replace("tiny_shapes", "mnist")
+    )
     return folder
 
 
@@ -92,3 +96,16 @@ def test_a_cut_off_shard_is_named(tfrecord_copy, tmp_path):
 def test_unknown_name(tmp_path):
     with pytest.raises(InputError, match="Unknown data set 'tfds:no_such_set'"):
         load_dataset("tfds:no_such_set", data_dir=tmp_path)
+
+
+def test_prepared_copies_are_told_apart_by_name_config_and_version(tmp_path):
+    for path in ("mnist/3.0.1", "mnist/3.0.10", "emnist/mnist/3.1.0", "emnist/byclass/3.1.0"):
+        (tmp_path / path).mkdir(parents=True)
+        info = dict(zip(["name", "configName"], path.split("/")[:-1], strict=False))
+        (tmp_path / path / "dataset_info.json").write_text(json.dumps(info))
+    (tmp_path / "emnist/.config").mkdir()
+    (tmp_path / "emnist/.config/metadata.json").write_text('{"default_config_name": "byclass"}')
+    assert find_prepared("mnist", tmp_path) == tmp_path / "mnist/3.0.10"
+    assert find_prepared("mnist:3.0.1", tmp_path) == tmp_path / "mnist/3.0.1"
+    assert find_prepared("emnist/mnist", tmp_path) == tmp_path / "emnist/mnist/3.1.0"
+    assert find_prepared("emnist", tmp_path) == tmp_path / "emnist/byclass/3.1.0"

@@ -5,13 +5,14 @@ import pytest
 
 import pll_jax
 from pll_jax import InputError
+from pll_jax.data.preprocessing import Scaler
 from pll_jax.evaluation import selection, sweep
 from pll_jax.methods import mgpll
 from tests.helpers import assert_trees_equal, blobs, contents
 
 DATASET = blobs(101)
 SETTINGS = {"epochs": 25, "predictor_hidden": 16}
-GRID = {"learning_rate": (0.0, 0.02), "scaling": ("standard", "minmax")}
+GRID = {"learning_rate": (0.0, 0.02), "scaling": ("quantile", "root")}
 
 
 def cross_validate(dataset=DATASET, **options):
@@ -36,7 +37,7 @@ def test_every_row_is_tested_once_by_its_folds_model(result):
         test, training = DATASET.take(result.folds == fold), DATASET.take(result.folds != fold)
         accuracy = np.mean(model.predict(test.features) == test.labels)
         assert result.metrics["fold_accuracies"][fold] == accuracy > 0.9
-        assert model._scaler.apply(training.features).min() < 0
+        assert_trees_equal(model._scaler, Scaler.fit(training.features, model.config.scaling))
 
 
 @pytest.mark.parametrize("criterion", selection.CRITERIA)
@@ -88,11 +89,12 @@ def test_a_stopped_search_goes_on_where_it_was(result, tmp_path, monkeypatch):
     assert contents(tmp_path) == before
 
 
-def test_chunks_give_the_same_models(monkeypatch):
-    options = {"settings": {"epochs": 5}, "grid": {"hidden": [4, 8]}, "folds": 3, "progress": False}
+def test_chunks_give_the_same_models(monkeypatch, capsys):
+    options = {"settings": {"epochs": 5}, "grid": {"hidden": [4, 8]}, "folds": 3}
     together = pll_jax.cross_validate(DATASET, "supervised", **options)
     monkeypatch.setattr(sweep, "CHUNK_BYTES", 1)
     one_by_one = pll_jax.cross_validate(DATASET, "supervised", **options)
+    assert "selection 6/6" in capsys.readouterr().err
     np.testing.assert_allclose(one_by_one.logits, together.logits, atol=1e-5)
 
 

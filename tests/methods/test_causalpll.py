@@ -73,7 +73,9 @@ def test_pseudo_inputs_start_at_training_rows_and_are_learned(table_model):
     assert np.abs(table_model._state["params"]["pseudo_inputs"] - start).mean() > 0.01
 
 
-@pytest.mark.parametrize(("features", "expands"), [(784, True), (200, True), (64, False)])
+@pytest.mark.parametrize(
+    ("features", "expands"), [(784, True), (200, True), (121, False), (64, False)]
+)
 def test_the_decoder_never_narrows_and_says_when_it_expands_too_little(features, expands):
     task = Task(input_shape=(features,), num_classes=10, pixels=True)
     config = configure("causalpll", {"decoder_hidden": (300, 100)})

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 import pll_jax
 from pll_jax.methods import mgpll
 from pll_jax.methods.registry import build_method, configure
+from pll_jax.training.config import traced_part
 from pll_jax.training.protocol import Batch, Context, DataSummary, Task
 from tests.helpers import blobs
 
@@ -22,8 +23,9 @@ def start(**settings):
     method = build_method("mgpll", config, TASK)
     state = method.init(KEY, DataSummary(x, x.min(axis=0), x.max(axis=0), jnp.full(4, 0.25)))
     state["critics"] = jax.tree.map(lambda w: 30 * w, state["critics"])
+    state["data"]["mean_target"] = jnp.array([0.1, 0.2, 0.3, 0.4])
     batch = Batch(x, jnp.asarray(dataset.candidates), jnp.arange(16), {})
-    context = Context(step=jnp.array(0), total_steps=9, hyper=config.hyper())
+    context = Context(step=jnp.array(0), total_steps=9, hyper=traced_part(config))
     return config, method.step, state, batch, context
 
 
@@ -73,8 +75,10 @@ def test_one_step_against_algorithm_1_in_numpy(objective):
         expected["classification"] = np.mean((predict(x) - denoised) ** 2)
         expected["auxiliary"] = np.mean((on_fakes - z) ** 2)
     else:
-        target = (denoised + 0.001 * y) * predict(x)
+        target = (denoised + 0.001 * y) * predict(x) * 0.2501 / (data["mean_target"] + 1e-4)
         target /= target.sum(axis=1, keepdims=True)
+        recent = 0.99 * data["mean_target"] + 0.01 * target.mean(axis=0)
+        np.testing.assert_allclose(after["data"]["mean_target"], recent, rtol=1e-5)
         wrong, odds = y - target, noise(target)
         expected["classification"] = -np.sum(target * np.log(predict(x))) / 16
         expected["noise_fit"] = -np.sum(wrong * np.log(odds) + (1 - wrong) * np.log(1 - odds)) / 16
@@ -130,3 +134,25 @@ def test_learns_the_classes_and_the_direction_of_the_noise():
 def test_the_unconditional_generator_ignores_the_class():
     noise = fit_on_partners(conditional=False).label_noise()
     np.testing.assert_allclose(noise[0, 2:], noise[1, 2:], rtol=1e-5)
+
+
+def test_the_printed_objective_is_unregularised_and_learns_easy_data():
+    config = fit_on_partners(objective="paper").config
+    assert (config.weight_decay, config.input_noise) == (0, 0)
+
+
+def test_weight_decay_shrinks_the_predictor():
+    def size(decay):
+        kernel = fit_on_partners(weight_decay=decay)._state["generators"]["predictor"]["output"]
+        return np.linalg.norm(kernel["kernel"])
+
+    assert size(0.02) < 0.8 * size(0.0)
+
+
+def test_samples_follow_the_prior_and_the_input_noise():
+    config, _, state, _, context = start(input_noise=0.5)
+    batch = Batch(jnp.zeros((5000, 6)), jnp.ones((5000, 4), bool), jnp.arange(5000), {})
+    data = state["data"] | {"label_prior": jnp.array([0.6, 0.0, 0.3, 0.1])}
+    inputs = mgpll._sample(KEY, config, data, batch, context)
+    np.testing.assert_allclose(inputs.z.mean(axis=0), data["label_prior"], atol=0.02)
+    np.testing.assert_allclose([inputs.x.mean(), inputs.x.std()], [0, 0.5], atol=0.01)

@@ -13,7 +13,7 @@ from pll_jax.training.members import Job, prepare, stack
 from pll_jax.training.parallel import Devices
 from pll_jax.training.protocol import Task
 from tests.helpers import blobs
-from tests.training.probe import job, run
+from tests.training.probe import job, run, run_until_interrupted
 
 
 def assert_close(first, second):
@@ -46,9 +46,9 @@ def check_gradient_and_replicas(name, settings):
 def check_rows_and_checkpoints():
     jobs = [job(range(21)), job(range(30, 50), seed=1)]
     with tempfile.TemporaryDirectory() as folder:
-        four = run(*jobs, checkpoint_dir=Path(folder))
-        restored = run(*jobs, checkpoint_dir=Path(folder), devices=2)
-    for results in zip(run(*jobs, devices=1), four, restored, strict=True):
+        run_until_interrupted(*jobs, checkpoint_dir=Path(folder))
+        resumed = run(*jobs, checkpoint_dir=Path(folder), devices=2)
+    for results in zip(run(*jobs, devices=1), run(*jobs), resumed, strict=True):
         for result in results[1:]:
             assert_close((result.state, result.rows), (results[0].state, results[0].rows))
     assert [Devices.for_batch(size, None).count for size in (8, 6, 7)] == [4, 3, 1]

@@ -1,14 +1,17 @@
 """A method that learns nothing, and records what the loop gives it."""
 
 import dataclasses
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from pll_jax import Config, Method, setting
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
+from pll_jax.training.progress import Progress
 from pll_jax.training.protocol import Task
 
 TASK = Task(input_shape=(1,), num_classes=2, pixels=False)
@@ -46,3 +49,10 @@ def job(rows=range(50), seed=0, **settings):
 
 def run(*jobs, **options):
     return train(PROBE, TASK, FEATURES, jobs, **options)
+
+
+def run_until_interrupted(*jobs, checkpoint_dir):
+    """Stops in the second epoch, with the first one saved."""
+    interrupt = mock.patch.object(Progress, "advance", side_effect=[None, KeyboardInterrupt])
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        run(*jobs, checkpoint_dir=checkpoint_dir)

@@ -2,6 +2,7 @@ import pytest
 
 from pll_jax import InputError
 from pll_jax.methods.registry import configure
+from pll_jax.training.config import static_part
 
 
 @pytest.mark.parametrize(
@@ -26,11 +27,12 @@ def test_bad_settings_are_named(settings, message):
 def test_values_take_the_type_of_their_field():
     config = configure("supervised", {"hidden": 8, "learning_rate": 1})
     assert config.hidden == (8,)
+    assert configure("supervised", {"scaling": None}).scaling == "none"
     assert isinstance(config.learning_rate, float)
     assert config == configure("supervised", {"hidden": [8], "learning_rate": 1.0})
 
 
 def test_only_untraced_settings_shape_the_program():
-    default = configure("supervised", {}).static()
-    assert configure("supervised", {"learning_rate": 3, "scaling": "none"}).static() == default
-    assert configure("supervised", {"hidden": 3}).static() != default
+    default = static_part(configure("supervised", {}))
+    assert static_part(configure("supervised", {"learning_rate": 3, "scaling": "none"})) == default
+    assert static_part(configure("supervised", {"hidden": 3})) != default

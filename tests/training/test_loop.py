@@ -6,7 +6,7 @@ from pll_jax import DivergenceError, InputError
 from pll_jax.training import checkpoints, loop
 from pll_jax.training.epoch import Schedule
 from tests.helpers import assert_trees_equal
-from tests.training.probe import job, run
+from tests.training.probe import job, run, run_until_interrupted
 
 
 @pytest.fixture
@@ -42,15 +42,8 @@ def test_default_length_follows_the_size_of_the_data():
     assert Schedule.plan(config, 3).batch_size == 3
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys, monkeypatch):
-    def interrupt_second_epoch(self, terms):
-        if (tmp_path / "1").exists():
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop.Progress, "advance", interrupt_second_epoch)
-        with pytest.raises(KeyboardInterrupt):
-            run(job(), checkpoint_dir=tmp_path)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys):
+    run_until_interrupted(job(), checkpoint_dir=tmp_path)
     (resumed,), (unbroken,) = run(job(), checkpoint_dir=tmp_path, progress="probe"), run(job())
     for part in ("state", "rows", "history"):
         assert_trees_equal(getattr(resumed, part), getattr(unbroken, part))
