@@ -63,8 +63,9 @@ def denoised_target(logits: Array, candidates: Array, noise: Array) -> Array:
 
     Example:
         >>> noise = jnp.array([0.0, 0.75, 0.0])
-        >>> print(denoised_target(jnp.zeros(3), jnp.array([1, 1, 0]), noise).round(2))
-        [0.8 0.2 0. ]
+        >>> target = denoised_target(jnp.zeros(3), jnp.array([1, 1, 0]), noise)
+        >>> [round(share, 2) for share in target.tolist()]
+        [0.8, 0.2, 0.0]
     """
     kept = remove_label_noise(candidates, noise) + _LEAST_KEPT
     return jax.lax.stop_gradient(candidate_posterior(logits + jnp.log(kept), candidates))

@@ -182,8 +182,10 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         return generators.bind({"params": state["generators"]}).predict(flatten(features))
 
     def label_noise(state: State) -> Array:
-        shape = (_NOISE_TABLE_DRAWS, task.num_classes, config.epsilon_size)
-        epsilon = jax.random.uniform(jax.random.key(0), shape, minval=-1)
+        shape = (_NOISE_TABLE_DRAWS, 1, config.epsilon_size)
+        epsilon = jax.random.uniform(jax.random.key(0), shape, minval=-1).repeat(
+            task.num_classes, 1
+        )
         z = jnp.tile(classes(), (_NOISE_TABLE_DRAWS, 1, 1))
         noise = generators.bind({"params": state["generators"]}).noise_logits(z, epsilon)
         return jax.nn.sigmoid(noise).mean(axis=0) * (1 - classes())
