@@ -5,6 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+# Wide, because the scores of margin and voting methods have no natural scale.
+_FACTORS = np.geomspace(2**-7, 2**7, 113)
+
 
 def covering_rate(logits: np.ndarray, candidates: np.ndarray) -> float:
     """The share of rows whose predicted class is a candidate."""
@@ -25,7 +28,7 @@ def log_coverage(logits: np.ndarray, candidates: np.ndarray) -> float:
 
 def calibrated_log_coverage(logits: np.ndarray, candidates: np.ndarray) -> float:
     """`log_coverage` at its best temperature. Without that, it favours timid models."""
-    return max(log_coverage(factor * logits, candidates) for factor in np.geomspace(1 / 8, 8, 49))
+    return max(log_coverage(factor * logits, candidates) for factor in _FACTORS)
 
 
 HELD_OUT_CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
