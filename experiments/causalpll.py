@@ -7,45 +7,39 @@ The same command again resumes the run, or reports it if it is finished.
 
 from pathlib import Path
 
+from absl import flags
+
 from pll_jax.cli import command, experiment_flags
-from pll_jax.data.dataset import Dataset, labels_of, with_test_split
-from pll_jax.evaluation.experiment import Metrics
-from pll_jax.evaluation.metrics import accuracy, labels_recovered
-from pll_jax.fitting import fit_or_resume
+from pll_jax.data.dataset import Dataset, with_test_split
+from pll_jax.data.preprocessing import are_pixels
+from pll_jax.evaluation.experiment import Experiment, Metrics
+from pll_jax.evaluation.plan import Plan
+from pll_jax.model import Model
 from pll_jax.report.history import write_history
 from pll_jax.report.latents import plot_interventions, plot_latent_tsne
 
 
+def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics:
+    (model,) = models
+    write_history(folder, [model.history])
+    plot_interventions(folder / "interventions.png", model, dataset)
+    plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
+    return {}
+
+
 def main() -> None:
-    settings = experiment_flags.settings("causalpll")
-    experiment = experiment_flags.experiment(
-        "causalpll", settings, default_generator="temperature", split=with_test_split
+    settings = experiment_flags.settings("causalpll")["causalpll"]
+    dataset, source, seeds = experiment_flags.task("temperature", split=with_test_split)
+    experiment = Experiment(
+        dataset=dataset,
+        source=source,
+        plan=Plan.make("causalpll", settings, pixels=are_pixels(dataset.features), folds=None),
+        seeds=seeds,
+        devices=flags.FLAGS.devices,
+        reporter=draw_figures,
     )
-    test = experiment.dataset.test
-    assert test is not None
-    labels_of(test, "to score CausalPLL")
-
-    def train_and_test(dataset: Dataset, seed: int, folder: Path) -> Metrics:
-        model = fit_or_resume(
-            dataset,
-            experiment.method,
-            experiment.config,
-            seed=seed,
-            folder=folder,
-            devices=experiment.devices,
-            progress=True,
-        )
-        write_history(folder, [model.history])
-        plot_interventions(folder / "interventions.png", model, dataset)
-        plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
-        return {
-            "test_accuracy": accuracy(model, test),
-            "train_labels_recovered": labels_recovered(model, dataset),
-            "train_seconds": model.train_seconds,
-        }
-
-    folder = experiment_flags.output_dir(experiment)
-    experiment_flags.print_summary(experiment.run(train_and_test, folder), folder)
+    folder = experiment_flags.output_dir(experiment.default_folder())
+    experiment_flags.print_summary(experiment.run(folder), folder)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,14 @@ from absl import flags
 
 from pll_jax.cli import command, experiment_flags
 from pll_jax.data.dataset import Dataset
+from pll_jax.data.preprocessing import are_pixels
 from pll_jax.evaluation import selection
-from pll_jax.evaluation.cross_validation import Plan, run_folds
-from pll_jax.evaluation.experiment import Metrics
+from pll_jax.evaluation.experiment import Experiment, Metrics
+from pll_jax.evaluation.plan import Plan
 from pll_jax.methods import mgpll
-from pll_jax.methods.registry import lookup
+from pll_jax.model import Model
 from pll_jax.report.history import write_history
 from pll_jax.report.label_noise import plot_label_noise
-from pll_jax.training.config import Grid, changed
 
 FLAGS = flags.FLAGS
 
@@ -53,50 +53,43 @@ def define_flags() -> None:
     )
 
 
+def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics:
+    write_history(folder, [model.history for model in models])
+    noise = np.mean([model.label_noise() for model in models], axis=0)
+    plot_label_noise(folder / "label_noise.png", noise, dataset)
+    return {"strongest_wrong_label": noise.argmax(axis=1).tolist()}
+
+
 def main() -> None:
-    settings = experiment_flags.settings("mgpll")
+    settings = experiment_flags.settings("mgpll")["mgpll"]
     settings |= {"objective": FLAGS.objective} if FLAGS.objective else {}
-    experiment = experiment_flags.experiment("mgpll", settings, default_generator="controlled")
-    grids: dict[str, Grid] = {
-        "default": lookup("mgpll", settings).grid,
-        "paper": mgpll.PAPER_GRID,
-        "none": {},
-    }
+    dataset, source, seeds = experiment_flags.task("controlled")
     rule = selection.TRAINING_LOSS if FLAGS.grid == "paper" else selection.DEFAULT_CRITERION
-    plan = Plan(
+    plan = Plan.make(
+        "mgpll",
+        settings,
+        pixels=are_pixels(dataset.features),
         folds=FLAGS.folds,
-        grid=selection.expand(grids[FLAGS.grid], experiment.config, settings),
+        grid={"default": None, "paper": mgpll.PAPER_GRID, "none": {}}[FLAGS.grid],
         criterion=FLAGS.criterion or rule,
     )
-    plan.require_fit(experiment.dataset)
-    experiment = dataclasses.replace(experiment, options=dataclasses.asdict(plan))
-    earlier = (
-        experiment.read_finished(Path(FLAGS.selected_by).expanduser()) if FLAGS.selected_by else {}
+    full = Experiment(
+        dataset=dataset,
+        source=source,
+        plan=plan,
+        seeds=seeds,
+        devices=FLAGS.devices,
+        reporter=draw_figures,
     )
+    earlier = full.read_finished(Path(FLAGS.selected_by).expanduser()) if FLAGS.selected_by else {}
     variant = {} if FLAGS.ablation == "none" else {"ablation": FLAGS.ablation}
-    full_config = experiment.config
-    experiment = dataclasses.replace(experiment, config=changed(full_config, variant))
-
-    def cross_validate(dataset: Dataset, seed: int, folder: Path) -> Metrics:
-        result = run_folds(
-            dataset,
-            experiment.method,
-            full_config,
-            plan,
-            seed=seed,
-            folder=folder,
-            devices=experiment.devices,
-            progress=True,
-            selected=earlier[seed]["selected"] if earlier else None,
-            variant=variant,
-        )
-        write_history(folder, [model.history for model in result.models])
-        noise = np.mean([model.label_noise() for model in result.models], axis=0)
-        plot_label_noise(folder / "label_noise.png", noise, dataset)
-        return result.metrics | {"strongest_wrong_label": noise.argmax(axis=1).tolist()}
-
-    folder = experiment_flags.output_dir(experiment)
-    experiment_flags.print_summary(experiment.run(cross_validate, folder), folder)
+    experiment = dataclasses.replace(
+        full,
+        plan=dataclasses.replace(plan, variant=variant),
+        selected={seed: metrics["selected"] for seed, metrics in earlier.items()},
+    )
+    folder = experiment_flags.output_dir(experiment.default_folder())
+    experiment_flags.print_summary(experiment.run(folder), folder)
 
 
 if __name__ == "__main__":

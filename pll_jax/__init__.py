@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pll_jax import data, losses
+    from pll_jax.comparison import Comparison, compare
     from pll_jax.data.dataset import Dataset
     from pll_jax.data.named import load_dataset
     from pll_jax.errors import DivergenceError, InputError
@@ -13,12 +14,14 @@ if TYPE_CHECKING:
     from pll_jax.methods.registry import register_method
     from pll_jax.model import Model, load_model
     from pll_jax.synthetic import reference_logits
-    from pll_jax.training.config import Config, setting
-    from pll_jax.training.protocol import Method
+    from pll_jax.training.config import BaseConfig, Config, setting
+    from pll_jax.training.protocol import Method, Solver
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BaseConfig",
+    "Comparison",
     "Config",
     "CrossValidation",
     "Dataset",
@@ -26,6 +29,8 @@ __all__ = [
     "InputError",
     "Method",
     "Model",
+    "Solver",
+    "compare",
     "cross_validate",
     "data",
     "fit",
@@ -39,6 +44,8 @@ __all__ = [
 
 # Names are imported on first use, so that `import pll_jax.losses` brings in nothing else.
 _HOMES = {
+    "BaseConfig": "training.config",
+    "Comparison": "comparison",
     "Config": "training.config",
     "CrossValidation": "evaluation.cross_validation",
     "Dataset": "data.dataset",
@@ -46,6 +53,8 @@ _HOMES = {
     "InputError": "errors",
     "Method": "training.protocol",
     "Model": "model",
+    "Solver": "training.protocol",
+    "compare": "comparison",
     "cross_validate": "evaluation.cross_validation",
     "fit": "fitting",
     "load_dataset": "data.named",

@@ -8,8 +8,18 @@ class InputError(ValueError):
     """A file, an array or a setting cannot be used. The message names the cause and the cure."""
 
 
+class BusyError(InputError):
+    """Another process holds an output folder."""
+
+
 class DivergenceError(ArithmeticError):
     """Training met a non-finite value. The message names the term."""
+
+
+def describe_failure(error: Exception) -> str:
+    """One line on why a method failed."""
+    kind = "" if isinstance(error, InputError | DivergenceError) else f"{type(error).__name__}: "
+    return kind + str(error).strip().partition("\n")[0]
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -18,10 +18,11 @@ from pll_jax.methods.registry import build_method, configure, lookup
 from pll_jax.model import Model, load_model
 from pll_jax.model_file import MODEL_FILE
 from pll_jax.runs import CHECKPOINT_DIR, claim
-from pll_jax.training.config import Config
+from pll_jax.training.config import BaseConfig
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
-from pll_jax.training.protocol import Task
+from pll_jax.training.protocol import Solver, Task
+from pll_jax.training.solving import solve
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def fit(
         InputError: The data or the settings cannot be used, or the folder holds another run.
         DivergenceError: A loss became non-finite.
     """
-    config, seed = configure(method, settings), as_seed(seed)
+    config, seed = configure(method, settings, pixels=task_of(dataset).pixels), as_seed(seed)
     options: dict[str, Any] = {"seed": seed, "devices": devices, "progress": progress}
     if output_dir is None:
         return fit_or_resume(dataset, method, config, folder=None, **options)
@@ -63,7 +64,7 @@ def fit(
 def fit_or_resume(
     dataset: Dataset,
     method: str,
-    config: Config,
+    config: BaseConfig,
     *,
     seed: int,
     folder: Path | None,
@@ -91,12 +92,15 @@ def fit_or_resume(
 def fit_together(
     dataset: Dataset, method: str, jobs: Sequence[Job], **loop_options: Any
 ) -> list[Model]:
-    """Trains jobs as one program. The data set gives features and names; labels come from jobs."""
+    """Fits jobs of one `static_part`. The data set gives features and names; jobs give labels."""
     task = task_of(dataset)
-    functions = build_method(method, jobs[0].config, task)
-    if loop_options.get("progress"):
-        for note in functions.notes:
-            _log.warning("Note: %s", note)
+    functions, title = build_method(method, jobs[0].config, task), loop_options.get("progress")
+    if isinstance(functions, Solver):
+        _announce(*(note for job in jobs for note in functions.check(job.candidates)))
+        results = solve(functions, task, dataset.features, jobs, progress=title)
+    else:
+        _announce(*functions.notes if title else ())
+        results = train(functions, task, dataset.features, jobs, **loop_options)
     return [
         Model(
             method=method,
@@ -108,13 +112,16 @@ def fit_together(
             _state={name: part for name, part in trained.state.items() if name != "optimizer"},
             _scaler=trained.scaler,
         )
-        for job, trained in zip(
-            jobs, train(functions, task, dataset.features, jobs, **loop_options), strict=True
-        )
+        for job, trained in zip(jobs, results, strict=True)
     ]
 
 
-def run_identity(dataset: Dataset, method: str, config: Config, seed: int) -> dict[str, Any]:
+def _announce(*notes: str) -> None:
+    for note in dict.fromkeys(notes):
+        _log.warning("Note: %s", note)
+
+
+def run_identity(dataset: Dataset, method: str, config: BaseConfig, seed: int) -> dict[str, Any]:
     data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
     return {"method": method, "config": dataclasses.asdict(config), "seed": seed, "data": data}
 

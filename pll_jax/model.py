@@ -18,8 +18,8 @@ from pll_jax.files import PathLike
 from pll_jax.losses import candidate_posterior
 from pll_jax.methods.registry import build_method, configure
 from pll_jax.model_file import MODEL_FILE, read_model_file, write_model_file
-from pll_jax.training.config import Config
-from pll_jax.training.protocol import Method, State, Task
+from pll_jax.training.config import BaseConfig
+from pll_jax.training.protocol import Method, Solver, State, Task
 
 _CHUNK_ROWS = 2048
 
@@ -39,7 +39,7 @@ class Model:
     """
 
     method: str
-    config: Config
+    config: BaseConfig
     class_names: tuple[str, ...]
     history: dict[str, np.ndarray]
     train_seconds: float
@@ -113,11 +113,11 @@ class Model:
         write_model_file(path, description, flatten_dict(arrays, sep=":"))
 
     @property
-    def _functions(self) -> Method:
+    def _functions(self) -> Method | Solver:
         return build_method(self.method, self.config, self._task)
 
     def _offered(self, name: str) -> Any:
-        if (function := getattr(self._functions, name)) is None:
+        if (function := getattr(self._functions, name, None)) is None:
             raise InputError(f"A {self.method} model has no {name}.")
         return function
 
@@ -133,13 +133,7 @@ class Model:
         return one_hot(as_labels(labels, rows, num_classes), num_classes).astype(np.float32)
 
     def _run(self, function: Callable[..., Any], features: np.ndarray, *others: np.ndarray) -> Any:
-        state = jax.device_put(self._state)
-        chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(features), _CHUNK_ROWS)]
-        results = [
-            _compiled(function)(state, self._scaler.apply(features[c]), *(x[c] for x in others))
-            for c in chunks
-        ]
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+        return run_in_chunks(function, self._state, self._scaler, features, *others)
 
 
 def load_model(path: PathLike) -> Model:
@@ -168,6 +162,19 @@ def load_model(path: PathLike) -> Model:
         _state=arrays["state"],
         _scaler=Scaler(**arrays["scaler"]),
     )
+
+
+def run_in_chunks(
+    function: Callable[..., Any], state: State, scaler: Scaler, features: np.ndarray, *others: Any
+) -> Any:
+    """``function(state, scaled features, *others)``, on a bounded number of rows at a time."""
+    state = jax.device_put(state)
+    chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(features), _CHUNK_ROWS)]
+    results = [
+        _compiled(function)(state, scaler.apply(features[c]), *(x[c] for x in others))
+        for c in chunks
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
 
 @functools.lru_cache(maxsize=64)

@@ -15,7 +15,7 @@ import jax
 from flax.traverse_util import flatten_dict
 
 import pll_jax
-from pll_jax.errors import InputError
+from pll_jax.errors import BusyError, InputError
 from pll_jax.files import PARTIAL_SUFFIX, PathLike, read_json, require_format, write_json
 
 FORMAT_VERSION = 1
@@ -36,16 +36,18 @@ _DIFFERENCES_SHOWN = 4
 
 
 @contextmanager
-def claim(output_dir: PathLike, settings: Mapping[str, Any]) -> Iterator[Path]:
+def claim(
+    output_dir: PathLike, settings: Mapping[str, Any], *, wait: bool = False
+) -> Iterator[Path]:
     """Holds a folder for a run. It must be free, or belong to a run with the same settings."""
     folder = Path(output_dir).expanduser()
     _require_free_or_same(folder, settings)
     lock = filelock.FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait)
     except filelock.Timeout as error:
-        raise InputError(
+        raise BusyError(
             f"Another process is writing to {folder}. Wait for it, or choose another output folder."
         ) from error
     except OSError as error:

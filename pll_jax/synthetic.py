@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,11 @@ from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.data.validation import as_candidates
 from pll_jax.errors import InputError, require_choice
 from pll_jax.files import cache_dir, digest, read_array, write_array
-from pll_jax.fitting import fit_together, supervision
-from pll_jax.methods.registry import configure
+from pll_jax.fitting import supervision, task_of
+from pll_jax.methods.reference import ReferenceConfig, build_reference
+from pll_jax.model import run_in_chunks
+from pll_jax.training.loop import train
 from pll_jax.training.members import Job
-
-# The scale of this network's logits sets the difficulty of a task, so it must never change.
-_REFERENCE = {
-    "hidden": (500, 500),
-    "learning_rate": 1e-3,
-    "batch_size": 256,
-    "epochs": 30,
-    "scaling": "standard",
-}
 
 # The parameters of each generator, with their defaults.
 GENERATORS: dict[str, dict[str, Any]] = {
@@ -42,17 +36,17 @@ def reference_logits(dataset: Dataset, *, progress: bool = True) -> np.ndarray:
     The network is fixed: two hidden layers of 500 with leaky ReLU, LeCun-normal weights, Adam at
     1e-3, batch 256, 30 epochs, no regularisation, seed 0. The result is cached on disk.
     """
-    truth = supervision(dataset, "supervised")
-    path = cache_dir() / "reference" / f"{digest(dataset.features, truth, _REFERENCE)}.npy"
+    truth, config, task = supervision(dataset, "supervised"), ReferenceConfig(), task_of(dataset)
+    path = cache_dir() / "reference" / f"{digest(dataset.features, truth, vars(config))}.npy"
     try:
         return read_array(path)
     except (InputError, OSError):
         pass  # Absent or damaged: train it.
-    config = configure("supervised", _REFERENCE)
     job = Job(config=config, seed=0, row_ids=np.arange(len(dataset)), candidates=truth)
     title = "reference network" if progress else None
-    (network,) = fit_together(dataset, "supervised", [job], devices=1, progress=title)
-    logits = network.logits(dataset.features)
+    method = build_reference(config, task)
+    (network,) = train(method, task, dataset.features, [job], devices=1, progress=title)
+    logits = run_in_chunks(method.logits, network.state, network.scaler, dataset.features)
     try:
         write_array(path, logits)
     except OSError as error:
@@ -66,6 +60,7 @@ class CandidateSource:
 
     settings: dict[str, Any]
     mask: np.ndarray | None = None
+    masks: Mapping[int, np.ndarray] = dataclasses.field(default_factory=dict)  # Drawn, by seed.
 
     @classmethod
     def generated(cls, generator: str, **parameters: Any) -> "CandidateSource":
@@ -86,9 +81,15 @@ class CandidateSource:
             labels_of(dataset, "to generate candidate sets")
             generators.require_classes(dataset.num_classes, **self.settings)
 
+    def stored(self, dataset: Dataset, seed: int, path: Path) -> np.ndarray:
+        """`draw`, unless `path` has the mask: on another device, reference logits could differ."""
+        if not path.exists():
+            write_array(path, self.draw(dataset, seed))
+        return read_mask(path, dataset)
+
     def draw(self, dataset: Dataset, seed: int) -> np.ndarray:
-        if self.mask is not None:
-            return self.mask
+        if (mask := self.masks.get(seed, self.mask)) is not None:
+            return mask
         labels = labels_of(dataset, "to generate candidate sets")
         parameters = self.settings | {"seed": seed}
         match parameters.pop("generator"):

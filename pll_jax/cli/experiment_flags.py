@@ -1,4 +1,4 @@
-"""The flags of every experiment, and the `Experiment` that they describe."""
+"""The flags of every experiment, and what they describe."""
 
 import ast
 import logging
@@ -11,9 +11,10 @@ from absl import flags
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.named import load_dataset
+from pll_jax.data.preprocessing import are_pixels
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError
-from pll_jax.evaluation.experiment import Experiment, Metrics
+from pll_jax.evaluation.experiment import Metrics
 from pll_jax.methods.registry import configure
 from pll_jax.synthetic import GENERATORS, CandidateSource, read_mask
 from pll_jax.training.parallel import Devices
@@ -22,6 +23,7 @@ FLAGS = flags.FLAGS
 
 _log = logging.getLogger(__name__)
 
+_STRING, _INTEGER, _FLOAT = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_float
 _WORDS = {"true": True, "false": False, "none": None, "": ()}
 _SUMMARY = {
     "test_accuracy": ("Test accuracy", "{:.2%}"),
@@ -34,67 +36,70 @@ _SUMMARY = {
 }
 
 
+def define_common() -> None:
+    _add(_STRING, "data_dir", None, "The folder with the data's files, or one above it.")
+    _add(_STRING, "output_dir", None, "The run's folder; by default, one under runs/.")
+    _add(_INTEGER, "seed", 0, "Draws the candidates, the folds and the weights.")
+    _add(_STRING, "seeds", None, "Several runs: a list (0,1,2), or a count that starts at --seed.")
+    _add(_INTEGER, "epochs", None, "Passes over the data; by default, chosen by its size.")
+    _add(flags.DEFINE_multi_string, "set", [], "METHOD.FIELD=VALUE changes any setting.")
+    _add(_INTEGER, "devices", None, "The most devices to use; all local ones by default.")
+
+
 def define(*, dataset: str) -> None:
-    """Defines the flags as the running command's own, so that --help lists them."""
-
-    def add(kind: Any, name: str, default: Any, text: str) -> None:
-        kind(name, default, text, module_name=sys.argv[0])
-
-    string, integer, number = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_float
-    add(string, "dataset", dataset, "A data set's name, or tfds:NAME.")
-    add(string, "data_dir", None, "The folder with the data's files, or one above it.")
-    add(string, "output_dir", None, "The run's folder; runs/METHOD-DATASET-HASH by default.")
-    add(integer, "seed", 0, "Draws the candidates, the folds and the weights.")
-    add(string, "seeds", None, "Several runs: a list (0,1,2), or a count that starts at --seed.")
-    add(integer, "epochs", None, "Passes over the data; by default, chosen by its size.")
-    add(flags.DEFINE_multi_string, "set", [], "METHOD.FIELD=VALUE changes any setting.")
-    add(integer, "devices", None, "The most devices to use; all local ones by default.")
-    add(string, "candidates", None, "A saved mask (.npy) to use as the candidate sets.")
-    add(string, "generator", None, f"Draws candidate sets: {', '.join(GENERATORS)}.")
-    add(number, "tau", None, "Temperature generator: the temperature (16 by default).")
-    add(number, "q", None, "Uniform generator: each wrong label's probability (0.3 by default).")
-    add(number, "p", None, "Controlled generator: the share of ambiguous rows (1 by default).")
-    add(integer, "r", None, "Controlled generator: wrong labels in such a row (1 by default).")
-    add(number, "epsilon", None, "Controlled generator: the probability of the class's partner.")
-    add(string, "partners", None, "Controlled generator: each class's partner, such as 1,2,0.")
+    """The common flags, and those that describe one task."""
+    define_common()
+    _add(_STRING, "dataset", dataset, "A data set's name, or tfds:NAME.")
+    _add(_STRING, "candidates", None, "A saved mask (.npy) to use as the candidate sets.")
+    _add(_STRING, "generator", None, f"Draws candidate sets: {', '.join(GENERATORS)}.")
+    _add(_FLOAT, "tau", None, "Temperature generator: the temperature (16 by default).")
+    _add(_FLOAT, "q", None, "Uniform generator: each wrong label's probability (0.3 by default).")
+    _add(_FLOAT, "p", None, "Controlled generator: the share of ambiguous rows (1 by default).")
+    _add(_INTEGER, "r", None, "Controlled generator: wrong labels in such a row (1 by default).")
+    _add(_FLOAT, "epsilon", None, "Controlled generator: the probability of the class's partner.")
+    _add(_STRING, "partners", None, "Controlled generator: each class's partner, such as 1,2,0.")
 
 
-def settings(method: str) -> dict[str, Any]:
-    """The changes to a method's defaults that --set and --epochs ask for."""
-    changes = {} if FLAGS.epochs is None else {"epochs": FLAGS.epochs}
-    for assignment in FLAGS.set:
+def settings(*methods: str) -> dict[str, dict[str, Any]]:
+    """The changes that --set and --epochs ask for, by method.
+
+    Without a method's name, a change goes to all that have the field.
+    """
+    fields = {method: vars(configure(method, None)) for method in methods}
+    changes: dict[str, dict[str, Any]] = {method: {} for method in methods}
+    for assignment in [*([] if FLAGS.epochs is None else [f"epochs={FLAGS.epochs}"]), *FLAGS.set]:
         target, equals, text = assignment.partition("=")
         owner, _, field = target.rpartition(".")
-        if not equals or owner not in ("", method):
-            raise InputError(f"--set={assignment} must have the form --set={method}.FIELD=VALUE.")
-        changes[field] = _value(text.strip())
+        if not equals or owner not in ("", *methods):
+            raise InputError(
+                f"--set={assignment} must have the form --set={'|'.join(methods)}.FIELD=VALUE."
+            )
+        owners = [owner] if owner else [method for method in methods if field in fields[method]]
+        for method in owners or methods:
+            changes[method][field] = _value(text.strip())
+    # Checked before the data is read, which may take a download.
+    for method in methods:
+        configure(method, changes[method])
+    Devices.for_batch(1, FLAGS.devices)
     return changes
 
 
-def experiment(
-    method: str,
-    changes: dict[str, Any],
-    *,
-    default_generator: str,
-    split: Callable[[Dataset], Dataset] = lambda dataset: dataset,
-) -> Experiment:
-    # Flags are checked before the data is read, which may take a download.
-    config, seeds, generator = configure(method, changes), _seeds(), _generator()
-    Devices.for_batch(config.batch_size, FLAGS.devices)
+def task(
+    default_generator: str | None = None, *, split: Callable[[Dataset], Dataset] = lambda data: data
+) -> tuple[Dataset, CandidateSource, list[int]]:
+    """The data, the source of its candidate sets, and the seeds.
+
+    Fully labelled data gets the `default_generator`; without one, that of the paper on its kind.
+    """
+    chosen, generator = seeds(), _generator()
     dataset = split(load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir))
-    source = generator or _given_source(dataset) or CandidateSource.generated(default_generator)
-    return Experiment(
-        dataset=dataset,
-        source=source,
-        method=method,
-        config=config,
-        seeds=seeds,
-        devices=FLAGS.devices,
-    )
+    usual = "temperature" if are_pixels(dataset.features) else "controlled"
+    default = CandidateSource.generated(default_generator or usual)
+    return dataset, generator or _given_source(dataset) or default, chosen
 
 
-def output_dir(experiment: Experiment) -> Path:
-    return Path(FLAGS.output_dir).expanduser() if FLAGS.output_dir else experiment.default_folder()
+def output_dir(default: Path) -> Path:
+    return Path(FLAGS.output_dir).expanduser() if FLAGS.output_dir else default
 
 
 def print_summary(metrics: Metrics, folder: Path) -> None:
@@ -114,14 +119,14 @@ def _value(text: str) -> Any:
         return text
 
 
-def _seeds() -> list[int]:
+def seeds() -> list[int]:
     if FLAGS.seeds is None:
         return [as_seed(FLAGS.seed)]
     value = _value(FLAGS.seeds)
-    seeds = range(FLAGS.seed, FLAGS.seed + value) if isinstance(value, int) else value
-    if not isinstance(seeds, range | tuple | list) or not seeds:
+    listed = range(FLAGS.seed, FLAGS.seed + value) if isinstance(value, int) else value
+    if not isinstance(listed, range | tuple | list) or not listed:
         raise InputError(f"--seeds must be a list (0,1,2) or a count (3), not {FLAGS.seeds!r}.")
-    return list(dict.fromkeys(map(as_seed, seeds)))
+    return list(dict.fromkeys(map(as_seed, listed)))
 
 
 def _generator() -> CandidateSource | None:
@@ -148,3 +153,8 @@ def _given_source(dataset: Dataset) -> CandidateSource | None:
             FLAGS.candidates,
         )
     return CandidateSource.given(mask)
+
+
+def _add(kind: Any, name: str, default: Any, text: str) -> None:
+    """Defines a flag as the running command's own, so that --help lists it."""
+    kind(name, default, text, module_name=sys.argv[0])

@@ -107,6 +107,17 @@ def load_mnist_family(name: str, root: Path) -> Dataset:
     return _read(name, files)
 
 
+def load_test_images(name: str, root: Path) -> Dataset:
+    """The test split alone, which may be at hand when the training images are not."""
+    for _, files in _folders_with_files(name, root):
+        if files.keys() >= set(FILES[1:]):
+            _require_identity(name, files[FILES[1]])
+            return _read_split(name, files[FILES[2]], files[FILES[3]], test=None)
+    test = load_mnist_family(name, root).test
+    assert test is not None
+    return test
+
+
 def _folders_with_files(name: str, root: Path) -> Iterator[tuple[Path, dict[str, Path]]]:
     """Finds IDX files in `root` itself, in its ``raw`` folder, or in or below one named `name`."""
     for folder, file_names in walk(root):
@@ -119,6 +130,12 @@ def _folders_with_files(name: str, root: Path) -> Iterator[tuple[Path, dict[str,
 
 def _read(name: str, files: dict[str, Path]) -> Dataset:
     train_images, train_labels, test_images, test_labels = (files[file] for file in FILES)
+    _require_identity(name, train_labels)
+    test = _read_split(name, test_images, test_labels, test=None)
+    return _read_split(name, train_images, train_labels, test=test)
+
+
+def _require_identity(name: str, train_labels: Path) -> None:
     found = digest(read_idx(train_labels, ndim=1))
     for other, source in SOURCES.items():
         if other != name and found == source.labels_digest:
@@ -126,8 +143,6 @@ def _read(name: str, files: dict[str, Path]) -> Dataset:
                 f"{train_labels.parent} holds {other}, not {name}; their files have the same "
                 "names. Give another data_dir."
             )
-    test = _read_split(name, test_images, test_labels, test=None)
-    return _read_split(name, train_images, train_labels, test=test)
 
 
 def _read_split(name: str, images: Path, labels: Path, *, test: Dataset | None) -> Dataset:

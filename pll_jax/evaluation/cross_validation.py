@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,17 +11,16 @@ from sklearn.model_selection import KFold
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.validation import as_seed
-from pll_jax.errors import InputError, require_choice
 from pll_jax.evaluation import selection
 from pll_jax.evaluation.metrics import fold_metrics
+from pll_jax.evaluation.plan import Plan
 from pll_jax.evaluation.selection import Point
 from pll_jax.evaluation.sweep import Sweep, chunk_name
 from pll_jax.files import PathLike, write_array
-from pll_jax.fitting import run_identity, supervision
-from pll_jax.methods.registry import configure, lookup
+from pll_jax.fitting import run_identity, supervision, task_of
 from pll_jax.model import Model, load_model
 from pll_jax.runs import CHECKPOINT_DIR, claim
-from pll_jax.training.config import Config, Grid, changed
+from pll_jax.training.config import BaseConfig, Grid
 from pll_jax.training.members import Job
 
 FOLDS_FILE = "folds.npy"
@@ -43,24 +41,6 @@ class CrossValidation:
     folds: np.ndarray
     logits: np.ndarray
     models: list[Model]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Plan:
-    """How to cross-validate, apart from the method and the seed."""
-
-    folds: int
-    grid: list[Point]
-    criterion: str
-
-    def require_fit(self, dataset: Dataset) -> None:
-        require_choice("criterion", self.criterion, selection.CRITERIA)
-        if not isinstance(self.folds, numbers.Integral) or not 2 <= self.folds <= len(dataset):
-            raise InputError(
-                f"folds must be from 2 to the number of rows, {len(dataset)}, not {self.folds}."
-            )
-        if len(self.grid) > 1 and len(dataset) * (self.folds - 1) < 2 * self.folds:
-            raise InputError(f"{len(dataset)} rows are too few to select settings inside a fold.")
 
 
 def cross_validate(
@@ -92,31 +72,20 @@ def cross_validate(
         devices: As in `fit`.
         progress: As in `fit`.
     """
-    config, seed = configure(method, settings), as_seed(seed)
-    points = selection.expand(
-        lookup(method, settings).grid if grid is None else grid, config, settings or {}
+    pixels, seed = task_of(dataset).pixels, as_seed(seed)
+    plan = Plan.make(
+        method, settings or {}, pixels=pixels, folds=folds or 0, grid=grid, criterion=criterion
     )
-    plan = Plan(folds=folds, grid=points, criterion=criterion)
     plan.require_fit(dataset)
-    identity = run_identity(dataset, method, config, seed) | dataclasses.asdict(plan)
-    identity["folds"] = int(folds)
+    identity = run_identity(dataset, method, plan.config, seed) | plan.settings
     with claim(output_dir, identity) if output_dir else contextlib.nullcontext() as folder:
         return run_folds(
-            dataset,
-            method,
-            config,
-            plan,
-            seed=seed,
-            folder=folder,
-            devices=devices,
-            progress=progress,
+            dataset, plan, seed=seed, folder=folder, devices=devices, progress=progress
         )
 
 
 def run_folds(
     dataset: Dataset,
-    method: str,
-    config: Config,
     plan: Plan,
     *,
     seed: int,
@@ -124,17 +93,16 @@ def run_folds(
     devices: int | None,
     progress: bool,
     selected: Sequence[Point] | None = None,
-    variant: Mapping[str, Any] | None = None,
 ) -> CrossValidation:
     """`cross_validate`, in a folder that the caller has claimed.
 
-    `selected` gives each fold's settings in place of a search. `variant` changes the final models
-    but not the search, as an ablation does.
+    `selected` gives each fold's settings in place of a search.
     """
-    fold_of, jobs = _split(supervision(dataset, method), config, plan.folds, seed)
+    assert plan.folds
+    fold_of, jobs = _split(supervision(dataset, plan.method), plan.config, plan.folds, seed)
     sweep = Sweep(
         dataset=dataset,
-        method=method,
+        method=plan.method,
         length=max(len(job.row_ids) for job in jobs),
         most_jobs=plan.folds,
         devices=devices,
@@ -142,34 +110,36 @@ def run_folds(
     )
     if folder:
         write_array(folder / FOLDS_FILE, fold_of)
-    record: dict[str, Any] = {}
-    if selected is None and len(plan.grid) > 1:
-        scores = selection.score_grid(sweep, jobs, plan.grid, plan.criterion, folder)
-        selected = [plan.grid[best] for best in scores.argmax(axis=0)]
-        record["selection_scores"] = scores.tolist()
-    selected = selected or plan.grid[:1] * plan.folds
+    record: dict[str, Any] = {"selected": list(selected or ())}
+    if selected is None:
+        record = selection.select(sweep, jobs, plan.grid, plan.criterion, folder)
     jobs = [
-        dataclasses.replace(job, config=changed(config, {**point, **(variant or {})}))
-        for job, point in zip(jobs, selected, strict=True)
+        dataclasses.replace(job, config=plan.config_at(point))
+        for job, point in zip(jobs, record["selected"], strict=True)
     ]
     models = _fit_folds(sweep, jobs, folder)
     logits = np.empty((len(dataset), dataset.num_classes), np.float32)
     for fold, model in enumerate(models):
         logits[fold_of == fold] = model.logits(dataset.features[fold_of == fold])
-    metrics = fold_metrics(dataset, fold_of, logits, models) | {"selected": list(selected)} | record
+    metrics = fold_metrics(dataset, fold_of, logits, models) | record
     return CrossValidation(metrics=metrics, folds=fold_of, logits=logits, models=models)
 
 
-def _split(mask: np.ndarray, config: Config, folds: int, seed: int) -> tuple[np.ndarray, list[Job]]:
-    """Folds are not stratified, since that would take true labels."""
-    everything = Job(config=config, seed=seed, row_ids=np.arange(len(mask)), candidates=mask)
-    seeds = np.random.SeedSequence(seed).generate_state(folds).tolist()
-    fold_of, jobs = np.empty(len(mask), np.int32), []
-    for fold, (training, test) in enumerate(
-        KFold(folds, shuffle=True, random_state=seed).split(mask)
-    ):
+def assign_folds(num_rows: int, folds: int, seed: int) -> np.ndarray:
+    """The test fold of each row. Folds are not stratified, since that would take true labels."""
+    fold_of = np.empty(num_rows, np.int32)
+    for fold, (_, test) in enumerate(KFold(folds, shuffle=True, random_state=seed).split(fold_of)):
         fold_of[test] = fold
-        jobs.append(dataclasses.replace(everything.take(training), seed=seeds[fold]))
+    return fold_of
+
+
+def _split(
+    mask: np.ndarray, config: BaseConfig, folds: int, seed: int
+) -> tuple[np.ndarray, list[Job]]:
+    fold_of, jobs = assign_folds(len(mask), folds, seed), []
+    for fold, own_seed in enumerate(np.random.SeedSequence(seed).generate_state(folds).tolist()):
+        rows = np.flatnonzero(fold_of != fold)
+        jobs.append(Job(config=config, seed=own_seed, row_ids=rows, candidates=mask[rows]))
     return fold_of, jobs
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,45 +12,53 @@ import numpy as np
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.errors import InputError
-from pll_jax.files import digest, read_json, write_array, write_json
+from pll_jax.evaluation.cross_validation import run_folds
+from pll_jax.evaluation.held_out import run_test_split
+from pll_jax.evaluation.plan import Plan
+from pll_jax.evaluation.selection import Point
+from pll_jax.files import digest, read_json, write_json
+from pll_jax.model import Model
 from pll_jax.runs import claim, environment, require_settings
-from pll_jax.synthetic import CandidateSource, read_mask
-from pll_jax.training.config import Config
+from pll_jax.synthetic import CandidateSource
 
 METRICS_FILE = "metrics.json"
 CANDIDATES_FILE = "candidates.npy"
 
 Metrics = dict[str, Any]
-# Trains and scores one seed: takes data with candidates, the seed and a claimed folder.
-Protocol = Callable[[Dataset, int, Path], Metrics]
+# Draws a seed's figures from its data and models into its folder, and returns further metrics.
+Reporter = Callable[[Dataset, list[Model], Path], Metrics]
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Experiment:
+    """One method on one task, for one or more seeds."""
+
     dataset: Dataset
     source: CandidateSource
-    method: str
-    config: Config
+    plan: Plan
     seeds: Sequence[int]
     devices: int | None  # The most to use.
-    options: dict[str, Any] = dataclasses.field(default_factory=dict)  # Of the protocol.
+    progress: bool = True
+    reporter: Reporter = lambda *_: {}
+    # For each seed, the settings of each fold, in place of a search.
+    selected: Mapping[int, Sequence[Point]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.source.require_fit(self.dataset)
+        self.plan.require_fit(self.dataset)
 
     def default_folder(self) -> Path:
-        name = re.sub(r"\W+", "_", self.dataset.name)
-        return Path("runs") / f"{self.method}-{name}-{digest(self._settings(self.seeds))[:8]}"
+        return default_folder(self.plan.method, self.dataset, self.settings(self.seeds))
 
-    def run(self, protocol: Protocol, output_dir: Path) -> Metrics:
+    def run(self, output_dir: Path) -> Metrics:
         """Runs whatever is not yet done. With several seeds, each has a folder of its own."""
         if len(self.seeds) == 1:
-            return self._run_seed(protocol, self.seeds[0], output_dir)
-        settings = self._settings(self.seeds)
+            return self._run_seed(self.seeds[0], output_dir)
+        settings = self.settings(self.seeds)
         with claim(output_dir, settings) as folder:
-            runs = [self._run_seed(protocol, seed, folder / f"seed-{seed}") for seed in self.seeds]
+            runs = [self._run_seed(seed, folder / f"seed-{seed}") for seed in self.seeds]
             if not (folder / METRICS_FILE).exists():
                 write_json(
                     folder / METRICS_FILE, _over_seeds(runs) | settings | environment(self.devices)
@@ -65,35 +73,46 @@ class Experiment:
             run = nested if nested.exists() else folder
             if not (run / METRICS_FILE).exists():
                 raise InputError(f"{run} holds no finished run.")
-            require_settings(run, self._settings([seed]), cure="Give the flags of that run.")
+            require_settings(run, self.settings([seed]), cure="Give the flags of that run.")
             runs[seed] = read_json(run / METRICS_FILE)
         return runs
 
-    def _run_seed(self, protocol: Protocol, seed: int, output_dir: Path) -> Metrics:
-        settings = self._settings([seed])
+    def _run_seed(self, seed: int, output_dir: Path) -> Metrics:
+        settings = self.settings([seed])
         with claim(output_dir, settings) as folder:
             # The metrics are written last, so they mark a run as finished.
             if (folder / METRICS_FILE).exists():
                 _log.info("The run in %s is finished already.", folder)
                 return read_json(folder / METRICS_FILE)
-            # A resumed run keeps its mask: on another device the reference logits could differ.
-            if not (folder / CANDIDATES_FILE).exists():
-                write_array(folder / CANDIDATES_FILE, self.source.draw(self.dataset, seed))
-            mask = read_mask(folder / CANDIDATES_FILE, self.dataset)
+            mask = self.source.stored(self.dataset, seed, folder / CANDIDATES_FILE)
             dataset = self.dataset.with_candidates(mask)
-            metrics = protocol(dataset, seed, folder) | {"mean_candidates": dataset.mean_candidates}
+            metrics, models = self._train_and_score(dataset, seed, folder)
+            metrics |= self.reporter(dataset, models, folder)
+            metrics |= {"mean_candidates": dataset.mean_candidates, "mask_digest": digest(mask)}
             write_json(folder / METRICS_FILE, metrics | settings | environment(self.devices))
             return read_json(folder / METRICS_FILE)
 
-    def _settings(self, seeds: Sequence[int]) -> dict[str, Any]:
+    def _train_and_score(
+        self, dataset: Dataset, seed: int, folder: Path
+    ) -> tuple[Metrics, list[Model]]:
+        options: dict[str, Any] = {"devices": self.devices, "progress": self.progress}
+        if self.plan.folds is None:
+            return run_test_split(dataset, self.plan, seed=seed, folder=folder, **options)
+        selected = self.selected.get(seed)
+        result = run_folds(
+            dataset, self.plan, seed=seed, folder=folder, selected=selected, **options
+        )
+        return result.metrics, result.models
+
+    def settings(self, seeds: Sequence[int]) -> dict[str, Any]:
         """All that decides the result, and nothing else: no paths and no devices."""
+        return {"method": self.plan.method} | self.task_settings(seeds) | self.plan.settings
+
+    def task_settings(self, seeds: Sequence[int]) -> dict[str, Any]:
         return {
-            "method": self.method,
             "dataset": self.dataset.name,
             "candidates": self.source.settings,
             **({"seed": seeds[0]} if len(seeds) == 1 else {"seeds": list(seeds)}),
-            **self.options,
-            "config": dataclasses.asdict(self.config),
             "data_digest": self._data_digest,
         }
 
@@ -103,6 +122,25 @@ class Experiment:
         return digest(*(array for split in splits for array in (split.features, split.labels)))
 
 
+def default_folder(title: str, dataset: Dataset, settings: Mapping[str, Any]) -> Path:
+    return Path("runs") / f"{plain_name(title)}-{plain_name(dataset.name)}-{digest(settings)[:8]}"
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"\W+", "_", name)
+
+
+def paired_scores(metrics: Metrics) -> list[float]:
+    """The scores that can be paired with another method's: of each fold, else of each seed.
+
+    They are accuracies, or covering rates if the data has no true labels.
+    """
+    for name in ("fold_accuracies", "fold_covering_rates", "seed_accuracies"):
+        if name in metrics:
+            return metrics[name]
+    return [metrics["test_accuracy"]]
+
+
 def _over_seeds(runs: list[Metrics]) -> Metrics:
     """The mean of each figure, and how the test accuracy varies between seeds."""
     figures = [name for name, value in runs[0].items() if isinstance(value, float)]
@@ -110,6 +148,7 @@ def _over_seeds(runs: list[Metrics]) -> Metrics:
     if "test_accuracy" in means:
         means["seed_accuracies"] = [run["test_accuracy"] for run in runs]
         means["seed_accuracy_std"] = float(np.std(means["seed_accuracies"], ddof=1))
-    if "fold_accuracies" in runs[0]:
-        means["fold_accuracies"] = [share for run in runs for share in run["fold_accuracies"]]
+    for name in ("fold_accuracies", "fold_covering_rates"):
+        if name in runs[0]:
+            means[name] = [share for run in runs for share in run[name]]
     return means

@@ -24,14 +24,24 @@ def labels_recovered(model: Model, dataset: Dataset) -> float:
     return float(np.mean(guesses == labels_of(dataset, "to score the recovered labels")))
 
 
+def split_metrics(dataset: Dataset, test: Dataset, model: Model) -> dict[str, Any]:
+    """Scores a model that was trained on `dataset`."""
+    metrics = {"test_accuracy": accuracy(model, test), "train_seconds": model.train_seconds}
+    if dataset.labels is not None:
+        metrics["train_labels_recovered"] = labels_recovered(model, dataset)
+    return metrics
+
+
 def fold_metrics(
     dataset: Dataset, fold_of: np.ndarray, logits: np.ndarray, models: Sequence[Model]
 ) -> dict[str, Any]:
     """Scores a cross-validation from its out-of-fold logits."""
     metrics: dict[str, Any] = {"train_seconds": sum(model.train_seconds for model in models)}
     if dataset.candidates is not None:
+        folds = [fold_of == fold for fold in np.unique(fold_of)]
         metrics |= {
             "covering_rate": covering_rate(logits, dataset.candidates),
+            "fold_covering_rates": [covering_rate(logits[f], dataset.candidates[f]) for f in folds],
             "approximated_accuracy": approximated_accuracy(logits, dataset.candidates),
             "calibrated_loss": -calibrated_log_coverage(logits, dataset.candidates),
         }

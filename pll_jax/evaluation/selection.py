@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from pll_jax.evaluation.sweep import Sweep, chunk_name
 from pll_jax.files import read_array, write_array
 from pll_jax.model import Model
 from pll_jax.runs import CHECKPOINT_DIR
-from pll_jax.training.config import Config, Grid, changed
+from pll_jax.training.config import BaseConfig, Grid, changed
 from pll_jax.training.members import Job
 
 # MGPLL's own rule: the smallest classification loss in training, with no rows held out.
@@ -28,7 +28,7 @@ _HELD_OUT_SHARE = 0.2
 Point = dict[str, Any]
 
 
-def expand(grid: Grid, config: Config, fixed: Mapping[str, Any]) -> list[Point]:
+def expand(grid: Grid, config: BaseConfig, fixed: Collection[str]) -> list[Point]:
     """The distinct points of a grid, less the settings that are `fixed`. It has at least one."""
     try:
         combinations = list(ParameterGrid(grid))
@@ -42,7 +42,22 @@ def expand(grid: Grid, config: Config, fixed: Mapping[str, Any]) -> list[Point]:
     return list(points.values())
 
 
-def score_grid(
+def select(
+    sweep: Sweep,
+    folds: Sequence[Job],
+    points: Sequence[Point],
+    criterion: str,
+    folder: Path | None,
+) -> dict[str, Any]:
+    """The record of a search: the point `selected` in each fold, and the `selection_scores`."""
+    if len(points) == 1:
+        return {"selected": [points[0]] * len(folds)}
+    scores = _score_grid(sweep, folds, points, criterion, folder)
+    best = [points[index] for index in scores.argmax(axis=0)]
+    return {"selected": best, "selection_scores": scores.tolist()}
+
+
+def _score_grid(
     sweep: Sweep,
     folds: Sequence[Job],
     points: Sequence[Point],
@@ -77,7 +92,7 @@ def score_grid(
         scores[chunk] = list(map(score, chunk, models))
         if stored and checkpoint_dir:  # Only the scores are needed from here on.
             write_array(stored, scores[chunk])
-            shutil.rmtree(checkpoint_dir)
+            shutil.rmtree(checkpoint_dir, ignore_errors=True)  # A solver leaves none.
     return scores.reshape(len(points), len(folds))
 
 

@@ -14,6 +14,7 @@ from pll_jax.model import Model
 from pll_jax.training.config import static_part
 from pll_jax.training.epoch import compile_init
 from pll_jax.training.members import Job, prepare
+from pll_jax.training.protocol import Solver
 
 # What the jobs of one chunk may take together.
 CHUNK_BYTES = 2**30
@@ -59,11 +60,14 @@ class Sweep:
 
     def _bytes_of(self, job: Job) -> int:
         task = task_of(self.dataset)
+        functions = build_method(self.method, job.config, task)
+        if isinstance(functions, Solver):  # Its model may keep all training rows.
+            return _WORKING_COPIES * 4 * self.length * (task.num_features + task.num_classes)
         table, (member,), (summary,), _ = prepare(
             [job], task, self.dataset.features, length=self.length
         )
         inputs = member, summary
-        carry = jax.eval_shape(compile_init(build_method(self.method, job.config, task)), *inputs)
+        carry = jax.eval_shape(compile_init(functions), *inputs)
         arrays = jax.tree.leaves((carry, inputs, None if task.pixels else table))
         return _WORKING_COPIES * sum(array.size * array.dtype.itemsize for array in arrays)
 

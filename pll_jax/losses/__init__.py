@@ -9,6 +9,14 @@ from pll_jax.losses._adversarial import (
     wasserstein_critic_loss,
     wasserstein_generator_loss,
 )
+from pll_jax.losses._baselines import (
+    cavl_confidences,
+    cavl_loss,
+    cc_loss,
+    lws_confidences,
+    lws_loss,
+    rc_loss,
+)
 from pll_jax.losses._candidates import (
     candidate_posterior,
     conformal_target,
@@ -36,6 +44,9 @@ __all__ = [
     "auxiliary_classification_loss",
     "bernoulli_reconstruction_loss",
     "candidate_posterior",
+    "cavl_confidences",
+    "cavl_loss",
+    "cc_loss",
     "clip_weights",
     "conformal_target",
     "consistency_loss",
@@ -44,8 +55,11 @@ __all__ = [
     "gaussian_kl",
     "gaussian_reconstruction_loss",
     "generation_loss",
+    "lws_confidences",
+    "lws_loss",
     "mixture_kl",
     "non_candidate_loss",
+    "rc_loss",
     "remove_label_noise",
     "variance_ratio_regularizer",
     "wasserstein_critic_loss",

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax import losses
-from pll_jax.methods.noise import draw_label, dropout
+from pll_jax.methods.noise import draw_label, layer_dropout
 from pll_jax.networks.causal_vae import CausalVAE
 from pll_jax.networks.mlp import bound_log_var, flatten
 from pll_jax.training.config import Config, setting
@@ -128,16 +128,12 @@ def objective(
     x, s = flatten(batch.features), batch.candidates
     dropout_key, z2_key, y_key, z1_key, pairs_key = jax.random.split(key, 5)
 
-    def drop(layer: int, inputs: Array) -> Array:
-        rate = hyper.hidden_dropout if layer else hyper.input_dropout
-        return dropout(jax.random.fold_in(dropout_key, layer), inputs, rate, context)
-
     def perturb_z2(noise: Array) -> tuple[Array, Array]:
         z2 = z2_mean + jnp.exp(z2_log_var / 2) * noise
         return z2, model.classify(z2)
 
     # All R perturbations of z2 are classified. The first also goes on through the model.
-    z2_mean, z2_log_var = model.infer_z2(x, drop)
+    z2_mean, z2_log_var = model.infer_z2(x, layer_dropout(dropout_key, context))
     noise = context.draw(jax.random.normal, z2_key, (len(x), config.num_perturbations, vae.z2_size))
     z2_draws, logits = jax.vmap(perturb_z2, in_axes=1)(noise)
     z2, y = z2_draws[0], draw_label(y_key, logits[0], s, context)

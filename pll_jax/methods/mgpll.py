@@ -14,10 +14,10 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.data.preprocessing import Scaling
-from pll_jax.methods.noise import uniform_noise
+from pll_jax.methods.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
-from pll_jax.training.config import Config, Grid, setting
+from pll_jax.training.config import Config, Grid, regularisation_grid, setting
 from pll_jax.training.optimizers import (
     add_kernel_decay,
     cosine_decay,
@@ -53,16 +53,11 @@ _DROPPED = {
 }
 
 
-def _regularisation_grid(*strengths: tuple[float, float]) -> Grid:
-    return [
-        {"scaling": ("quantile", "root"), "weight_decay": (decay,), "input_noise": (noise,)}
-        for decay, noise in strengths
-    ]
-
-
-STABLE_GRID = _regularisation_grid((5e-4, 0.15), (1.5e-3, 0.45), (4e-3, 0.9))
+_REGULARISERS = ("weight_decay", "input_noise")
+STRENGTHS = ((5e-4, 0.15), (1.5e-3, 0.45), (4e-3, 0.9))
+STABLE_GRID = regularisation_grid(_REGULARISERS, *STRENGTHS)
 # The printed L_c has about a hundredth of the gradient, so that much decay would erase F.
-PRINTED_GRID = _regularisation_grid((0, 0), (1e-5, 0.45), (3e-5, 0.9))
+PRINTED_GRID = regularisation_grid(_REGULARISERS, (0, 0), (1e-5, 0.45), (3e-5, 0.9))
 PAPER_GRID: Grid = dict.fromkeys(("alpha", "beta", "gamma"), (0.001, 0.01, 0.1, 1.0, 10.0))
 
 _NOISE_TABLE_DRAWS = 128
@@ -271,7 +266,7 @@ def _sample(key: PRNGKey, config: MGPLLConfig, data: State, batch: Batch, ctx: C
     thresholds = jnp.cumsum(data["label_prior"])[:-1]
     labels = jnp.sum(ctx.draw(jax.random.uniform, label_key, (len(x), 1)) >= thresholds, axis=1)
     return _Inputs(
-        x=x + ctx.hyper.input_noise * 3**0.5 * jitter,
+        x=x + ctx.hyper.input_noise * UNIFORM_TO_UNIT_VARIANCE * jitter,
         x_in_range=(x - data["center"]) / data["radius"],
         y=batch.candidates.astype(x.dtype),
         z=jax.nn.one_hot(labels, len(data["label_prior"])),

@@ -8,7 +8,23 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.losses import candidate_posterior
+from pll_jax.networks.mlp import Perturbation
 from pll_jax.training.protocol import Context, PRNGKey
+
+UNIFORM_TO_UNIT_VARIANCE = 3**0.5
+
+# From a shape this large on, Marsaglia and Tsang accept over 99.6% of their proposals.
+_GAMMA_BOOST = 8
+
+
+def layer_dropout(key: PRNGKey, context: Context) -> Perturbation:
+    """For an `MLP`: dropout at the traced rates `input_dropout` and `hidden_dropout`."""
+
+    def drop(layer: int, inputs: Array) -> Array:
+        rate = context.hyper.hidden_dropout if layer else context.hyper.input_dropout
+        return dropout(jax.random.fold_in(key, layer), inputs, rate, context)
+
+    return drop
 
 
 def dropout(key: PRNGKey, x: Array, rate: Array, context: Context) -> Array:
@@ -29,6 +45,24 @@ def draw_label(key: PRNGKey, logits: Array, candidates: Array, context: Context)
     soft = candidate_posterior(logits + gumbel, candidates)
     hard = jax.nn.one_hot(jnp.argmax(soft, axis=-1), logits.shape[-1])
     return hard + (soft - jax.lax.stop_gradient(soft))
+
+
+def log_gamma_draw(key: PRNGKey, concentration: Array, context: Context) -> Array:
+    """The logs of reparameterised Gamma draws, ``[rows, C]``. Their softmax is a Dirichlet draw.
+
+    `jax.random.loggamma` loops over single elements on a CPU. This takes Marsaglia and Tsang's
+    proposal at a raised shape, where it is nearly exact, and lowers the shape again with
+    ``Gamma(a) = Gamma(a + 1) U^(1/a)``.
+    """
+    normal_key, exponential_key = jax.random.split(key)
+    normal = context.draw(jax.random.normal, normal_key, concentration.shape)
+    minus_log_u = context.draw(
+        jax.random.exponential, exponential_key, (*concentration.shape, _GAMMA_BOOST)
+    )
+    scale = concentration + _GAMMA_BOOST - 1 / 3
+    raised = jnp.log(scale) + 3 * jnp.log1p(normal / jnp.sqrt(9 * scale))
+    shapes = concentration[..., None] + jnp.arange(_GAMMA_BOOST)
+    return raised - jnp.sum(minus_log_u / shapes, axis=-1)
 
 
 def _random_bytes(key: PRNGKey, shape: tuple[int, ...], context: Context) -> Array:

@@ -6,21 +6,49 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pll_jax.errors import InputError, require_choice
-from pll_jax.methods import causalpll, mgpll, supervised
-from pll_jax.training.config import Config, Grid, changed, static_part
-from pll_jax.training.protocol import Method, Task
+from pll_jax.methods import (
+    causalpll,
+    classifier,
+    clpl,
+    mgpll,
+    paloc,
+    plknn,
+    plsvm,
+    single_loss,
+    sure,
+    valen,
+)
+from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
+from pll_jax.training.protocol import Method, Solver, Task
 
-Builder = Callable[[Any, Task], Method]
+Builder = Callable[[Any, Task], Method | Solver]
 
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
     build: Builder
-    defaults: Config
+    defaults: BaseConfig
     grid: Grid = ()
     uses_true_labels: bool = False
-    # Other defaults, and another grid, for when a setting has a given value.
+    # Other defaults, and another grid: for when a setting has a given value, and for images.
     variants: Mapping[tuple[str, str], "Entry"] = dataclasses.field(default_factory=dict)
+    on_images: "Entry | None" = None
+    # Raise it when the same settings give other results, so that stored ones are not reused.
+    revision: int = 1
+
+
+def _deep(
+    build: Builder,
+    defaults: BaseConfig | None = None,
+    *,
+    on_images: Mapping[str, Any] | None = None,
+    grid: Grid = classifier.GRID,
+    uses_true_labels: bool = False,
+) -> Entry:
+    """A baseline with MGPLL's defaults and search on tables, and CausalPLL's on images."""
+    defaults = defaults or classifier.ClassifierConfig()
+    images = Entry(build, changed(defaults, {**classifier.ON_IMAGES, **(on_images or {})}))
+    return Entry(build, defaults, grid, uses_true_labels, on_images=images)
 
 
 _METHODS = {
@@ -33,20 +61,32 @@ _METHODS = {
             ("objective", "paper"): Entry(mgpll.build, mgpll.PRINTED_DEFAULTS, mgpll.PRINTED_GRID)
         },
     ),
-    "supervised": Entry(supervised.build, supervised.SupervisedConfig(), uses_true_labels=True),
+    "proden": _deep(single_loss.build_proden),
+    "valen": _deep(valen.build, valen.VALENConfig(), on_images=valen.ON_IMAGES),
+    "cc": _deep(single_loss.build_cc),
+    "rc": _deep(single_loss.build_rc),
+    "lws": _deep(single_loss.build_lws, single_loss.LWSConfig()),
+    "cavl": _deep(single_loss.build_cavl),
+    "supervised": _deep(single_loss.build_supervised, uses_true_labels=True),
+    "plknn": Entry(plknn.build, plknn.PLKNNConfig(), plknn.GRID),
+    "plsvm": Entry(plsvm.build, plsvm.PLSVMConfig(), plsvm.GRID),
+    "clpl": Entry(clpl.build, clpl.CLPLConfig(), clpl.GRID),
+    "paloc": Entry(paloc.build, paloc.PALOCConfig(), paloc.GRID),
+    "sure": Entry(sure.build, sure.SUREConfig(), sure.GRID),
 }
 
 
 def register_method(
-    name: str, build: Builder, *, config: Config | None = None, grid: Grid = ()
+    name: str, build: Builder, *, config: BaseConfig | None = None, grid: Grid = ()
 ) -> None:
     """Adds a method, which then works wherever a method's name is taken.
 
     Args:
         name: A name that is not yet in use.
-        build: Makes a `Method` from the config and a `Task`. In the config that it gets, traced
-            fields are None: the step reads them from ``context.hyper``.
-        config: The default settings, a `Config` or an instance of a subclass.
+        build: Makes a `Method` or a `Solver` from the config and a `Task`. In the config that it
+            gets, traced fields are None: the functions read them from ``hyper``.
+        config: The default settings: a `Config`, for a solver a `BaseConfig`, or an instance of a
+            subclass.
         grid: The settings that cross-validation chooses among by default; see `cross_validate`.
     """
     if name in _METHODS:
@@ -54,23 +94,32 @@ def register_method(
     _METHODS[name] = Entry(build, config or Config(), grid)
 
 
-def lookup(name: str, settings: Mapping[str, Any] | None = None) -> Entry:
+def lookup(name: str) -> Entry:
     require_choice("method", name, list(_METHODS))
-    for (field, value), variant in _METHODS[name].variants.items():
-        if (settings or {}).get(field) == value:
-            return variant
     return _METHODS[name]
 
 
-def configure(name: str, settings: Mapping[str, Any] | None) -> Config:
-    return changed(lookup(name, settings).defaults, settings or {})
+def configure(name: str, settings: Mapping[str, Any] | None, *, pixels: bool = False) -> BaseConfig:
+    return changed(_variant(name, settings or {}, pixels).defaults, settings or {})
 
 
-def build_method(name: str, config: Config, task: Task) -> Method:
+def default_grid(name: str, settings: Mapping[str, Any], *, pixels: bool) -> Grid:
+    return _variant(name, settings, pixels).grid
+
+
+def build_method(name: str, config: BaseConfig, task: Task) -> Method | Solver:
     """Equal static settings give the same object, so that its compiled programs are reused."""
     return _build(lookup(name).build, static_part(config), task)
 
 
+def _variant(name: str, settings: Mapping[str, Any], pixels: bool) -> Entry:
+    entry = lookup(name)
+    for (field, value), variant in entry.variants.items():
+        if settings.get(field) == value:
+            return variant
+    return entry.on_images if entry.on_images and pixels else entry
+
+
 @functools.lru_cache(maxsize=64)
-def _build(build: Builder, static: Config, task: Task) -> Method:
+def _build(build: Builder, static: BaseConfig, task: Task) -> Method | Solver:
     return build(static, task)

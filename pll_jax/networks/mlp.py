@@ -22,6 +22,7 @@ class MLP(nn.Module):
     def __call__(self, x: Array, perturb: Perturbation = lambda _, x: x) -> Array:
         for layer, width in enumerate(self.hidden):
             x = nn.leaky_relu(nn.Dense(width, name=f"hidden_{layer}")(perturb(layer, x)))
+        self.sow("intermediates", "last_hidden", x)
         return nn.Dense(self.outputs, name="output")(perturb(len(self.hidden), x))
 
 

@@ -31,21 +31,13 @@ def setting(
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config:
-    """The settings that every method has.
+class BaseConfig:
+    """The settings that every method has. The config of a `Solver` extends it.
 
     Attributes:
-        epochs: Passes over the data. None means `min_epochs`, or more if `min_steps` asks for it.
-        min_epochs: The default length of training on large data.
-        min_steps: The default length of training on small data, whose epochs are short.
-        batch_size: Rows in one update, over all devices together.
         scaling: How real-valued features are scaled. Pixels always lie in [0, 1].
     """
 
-    epochs: int | None = None
-    min_epochs: int = 30
-    min_steps: int = 1
-    batch_size: int = 256
     scaling: Scaling = "standard"
 
     def __post_init__(self) -> None:
@@ -55,19 +47,44 @@ class Config:
             object.__setattr__(self, field.name, value)
 
 
-def changed(config: Config, changes: Mapping[str, Any]) -> Config:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(BaseConfig):
+    """The settings of the training loop. The config of a `Method` extends it.
+
+    Attributes:
+        epochs: Passes over the data. None means `min_epochs`, or more if `min_steps` asks for it.
+        min_epochs: The default length of training on large data.
+        min_steps: The default length of training on small data, whose epochs are short.
+        batch_size: Rows in one update, over all devices together.
+    """
+
+    epochs: int | None = None
+    min_epochs: int = 30
+    min_steps: int = 1
+    batch_size: int = 256
+
+
+def regularisation_grid(names: Sequence[str], *strengths: Sequence[float]) -> Grid:
+    """The search that methods share: two scalings, with each set of values for `names`."""
+    return [
+        {"scaling": ("quantile", "root"), **{n: (v,) for n, v in zip(names, values, strict=True)}}
+        for values in strengths
+    ]
+
+
+def changed(config: BaseConfig, changes: Mapping[str, Any]) -> BaseConfig:
     for name in changes:
         require_choice("setting", name, [field.name for field in dataclasses.fields(config)])
     return dataclasses.replace(config, **changes)
 
 
-def traced_part(config: Config) -> Any:
+def traced_part(config: BaseConfig) -> Any:
     """The traced fields, as a named tuple."""
     names = tuple(f.name for f in dataclasses.fields(config) if f.metadata.get("traced"))
     return _hyper_type(names)(*(getattr(config, name) for name in names))
 
 
-def static_part(config: Config) -> Config:
+def static_part(config: BaseConfig) -> BaseConfig:
     """What shapes the compiled program: a copy with None for traced fields and the scaling."""
     static = copy.copy(config)
     for name in (*traced_part(config)._fields, "scaling"):

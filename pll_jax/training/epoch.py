@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.data.preprocessing import as_floats
-from pll_jax.training.config import Config
+from pll_jax.errors import InputError
+from pll_jax.training.config import BaseConfig, Config
 from pll_jax.training.members import Member
 from pll_jax.training.parallel import Devices, Replica
 from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Method, PRNGKey
@@ -28,7 +29,9 @@ class Schedule:
     epochs: int
 
     @classmethod
-    def plan(cls, config: Config, num_rows: int) -> "Schedule":
+    def plan(cls, config: BaseConfig, num_rows: int) -> "Schedule":
+        if not isinstance(config, Config):
+            raise InputError("The config of a Method must be a pll_jax.Config, or extend it.")
         batch_size = min(config.batch_size, num_rows)
         steps = math.ceil(num_rows / batch_size)
         epochs = config.epochs or max(config.min_epochs, math.ceil(config.min_steps / steps))
@@ -37,6 +40,11 @@ class Schedule:
     @property
     def total_steps(self) -> int:
         return self.epochs * self.steps_per_epoch
+
+    def epochs_in_first_phase(self, method: Method) -> int:
+        if method.next_phase is None:
+            return self.epochs
+        return min(round(method.first_phase * self.epochs), self.epochs - 1)
 
 
 @functools.lru_cache(maxsize=16)
@@ -51,12 +59,32 @@ def compile_init(method: Method) -> Callable[[Member, DataSummary], Carry]:
 
 
 @functools.lru_cache(maxsize=16)
-def compile_epoch(method: Method, schedule: Schedule, devices: Devices) -> Callable[..., Any]:
+def compile_next_phase(method: Method, devices: Devices) -> Callable[..., Carry]:
+    """Returns ``(carry, members, features) -> carry``, with the axes of `compile_epoch`."""
+
+    def enter(carry: Carry, member: Member, features: Array) -> Carry:
+        assert method.next_phase
+        is_real = jnp.arange(len(member.row_ids)) < member.num_rows
+        own = as_floats(features[member.row_ids])
+        state, rows = method.next_phase(carry["state"], carry["rows"], own, is_real)
+        return {"state": state, "rows": rows}
+
+    def enter_members(carry: Carry, members: Member, features: Array) -> Carry:
+        # One member after another, since a pass over all rows may take much memory.
+        return jax.lax.map(lambda one: enter(one[0], one[1], features), (carry, members))
+
+    return devices.compile(enter_members)
+
+
+@functools.lru_cache(maxsize=16)
+def compile_epoch(
+    method: Method, schedule: Schedule, devices: Devices, phase: int = 0
+) -> Callable[..., Any]:
     """Returns ``(carry, members, features, epoch) -> (carry, info of each step, all finite)``.
 
     The members are on the first axis of everything but `features` and `epoch`.
     """
-    run = functools.partial(_run_epoch, method, schedule, devices.replica)
+    run = functools.partial(_run_epoch, method, schedule, phase, devices.replica)
 
     def run_members(carry: Carry, members: Member, features: Array, epoch: Array) -> Any:
         if len(members.seed) > 1:
@@ -71,6 +99,7 @@ def compile_epoch(method: Method, schedule: Schedule, devices: Devices) -> Calla
 def _run_epoch(
     method: Method,
     schedule: Schedule,
+    phase: int,
     replica: Replica,
     carry: Carry,
     member: Member,
@@ -87,7 +116,11 @@ def _run_epoch(
             rows=jax.tree.map(lambda table: table[ids], carry["rows"]),
         )
         context = Context(
-            step=step, total_steps=schedule.total_steps, hyper=member.hyper, replica=replica
+            step=step,
+            total_steps=schedule.total_steps,
+            hyper=member.hyper,
+            phase=phase,
+            replica=replica,
         )
         state, new_rows, info = method.step(key, carry["state"], batch, context)
         rows = jax.tree.map(

@@ -10,7 +10,7 @@ import numpy as np
 from pll_jax.data.preprocessing import Scaler
 from pll_jax.errors import DivergenceError
 from pll_jax.training.checkpoints import Checkpoints, Snapshot
-from pll_jax.training.epoch import Schedule, compile_epoch, compile_init
+from pll_jax.training.epoch import Schedule, compile_epoch, compile_init, compile_next_phase
 from pll_jax.training.members import Job, prepare, stack, unstack
 from pll_jax.training.parallel import Devices
 from pll_jax.training.progress import Progress
@@ -64,10 +64,13 @@ def train(
         started -= last.seconds
         history = last.history
         carry, *data = placement.replicate((last.carry, stack(group.members), group.features))
-        run_epoch = compile_epoch(method, schedule, placement)
+        turning_point = schedule.epochs_in_first_phase(method)
 
         with Progress(progress, done=last.epoch, total=schedule.epochs) as display:
             for epoch in range(last.epoch + 1, schedule.epochs + 1):
+                if epoch == turning_point + 1:
+                    carry = compile_next_phase(method, placement)(carry, *data)
+                run_epoch = compile_epoch(method, schedule, placement, int(epoch > turning_point))
                 carry, *report = run_epoch(carry, *data, placement.replicate(np.int32(epoch - 1)))
                 info, finite = placement.fetch(report)
                 _require_finite(info, finite, epoch, checkpoints)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from pll_jax.data.preprocessing import Scaler, as_floats
-from pll_jax.training.config import Config, traced_part
+from pll_jax.training.config import BaseConfig, traced_part
 from pll_jax.training.protocol import DataSummary, Task
 
 SAMPLE_SIZE = 1024
@@ -18,7 +18,7 @@ SAMPLE_SIZE = 1024
 class Job:
     """One model to train. It has no place for true labels."""
 
-    config: Config
+    config: BaseConfig
     seed: int
     row_ids: np.ndarray  # Its training rows among the features that all jobs share, [n].
     candidates: np.ndarray  # Of those rows, [n, C].
@@ -57,7 +57,7 @@ def prepare(jobs: Sequence[Job], task: Task, features: np.ndarray, *, length: in
     group = Group(features=table, members=[], summaries=[], scalers=[])
     for position, job in enumerate(jobs):
         own, row_ids = features[job.row_ids], np.resize(job.row_ids, length)
-        scaler = Scaler.fit(own, "none" if task.pixels else job.config.scaling)
+        scaler = fit_scaler(job, task, own)
         if not task.pixels:
             own, row_ids = scaler.apply(own), position * length + np.arange(length)
             table[row_ids] = np.resize(own, (length, *task.input_shape))
@@ -72,6 +72,10 @@ def prepare(jobs: Sequence[Job], task: Task, features: np.ndarray, *, length: in
         group.summaries.append(_summarise(job, own))
         group.scalers.append(scaler)
     return group
+
+
+def fit_scaler(job: Job, task: Task, own_features: np.ndarray) -> Scaler:
+    return Scaler.fit(own_features, "none" if task.pixels else job.config.scaling)
 
 
 def stack(trees: Sequence[Any]) -> Any:

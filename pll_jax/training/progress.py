@@ -11,11 +11,11 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 class Progress:
-    """Counts epochs under a title. With None for a title it shows nothing."""
+    """Counts epochs, or other units, under a title. With None for a title it shows nothing."""
 
-    def __init__(self, title: str | None, *, done: int, total: int) -> None:
+    def __init__(self, title: str | None, *, done: int, total: int, unit: str = "epoch") -> None:
         self._title = title if done < total else None
-        self._done, self._total = done, total
+        self._done, self._total, self._unit = done, total, unit
         self._started = self._last_line = time.monotonic()
         self._bar = None
 
@@ -25,7 +25,9 @@ class Progress:
         if self._done:
             tqdm.write(f"{self._title}: resuming after epoch {self._done}", file=sys.stderr)
         if sys.stderr.isatty() or "ipykernel" in sys.modules:
-            self._bar = tqdm(desc=self._title, initial=self._done, total=self._total, unit="epoch")
+            self._bar = tqdm(
+                desc=self._title, initial=self._done, total=self._total, unit=self._unit
+            )
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -43,5 +45,7 @@ class Progress:
         is_due = self._done == self._total or now - self._last_line > _SECONDS_BETWEEN_LINES
         if self._title is not None and is_due:
             self._last_line, elapsed = now, now - self._started
-            line = f"{self._title}: epoch {self._done}/{self._total}  {elapsed:.0f} s  {loss}"
+            line = (
+                f"{self._title}: {self._unit} {self._done}/{self._total}  {elapsed:.0f} s  {loss}"
+            )
             tqdm.write(line.rstrip(), file=sys.stderr)

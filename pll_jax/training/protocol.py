@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 
 from pll_jax.training.parallel import Replica
@@ -55,6 +56,7 @@ class Context:
     step: Array
     total_steps: int
     hyper: Any
+    phase: int = 0  # 1 once `Method.next_phase` has run. Each phase is compiled on its own.
     replica: Replica = dataclasses.field(default_factory=Replica)
 
     @property
@@ -84,6 +86,9 @@ class Method:
             Its key is the same on every device.
         logits: Class scores of scaled features.
         init_rows: Makes the per-example state from the candidate mask.
+        next_phase: A pass over all training rows, made once. It takes the state, the per-example
+            state, the scaled features and a mask of the rows that are not filling.
+        first_phase: The share of the epochs that come before `next_phase`.
         encode: Latent codes by name, from scaled features and one-hot labels.
         decode: Scaled features, from a style code and one-hot labels.
         label_noise: ``[C, C]``: how likely each label is a wrong candidate, for each true class.
@@ -94,7 +99,26 @@ class Method:
     step: Callable[[PRNGKey, State, Batch, Context], tuple[State, Rows, Info]]
     logits: Callable[[State, Array], Array]
     init_rows: Callable[[Array], Rows] | None = None
+    next_phase: Callable[[State, Rows, Array, Array], tuple[State, Rows]] | None = None
+    first_phase: float = 0.0
     encode: Callable[[State, Array, Array], dict[str, Array]] | None = None
     decode: Callable[[State, Array, Array], Array] | None = None
     label_noise: Callable[[State], Array] | None = None
     notes: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Solver:
+    """A method that is fitted in one call, on all training rows at once.
+
+    Attributes:
+        fit: Makes the state from a key, the scaled features, the candidate mask and the traced
+            settings. It is called as it is, so it may mix NumPy with compiled functions.
+        logits: Class scores of scaled features.
+        check: Sees the candidate mask before any work is done. It raises an `InputError` if the
+            task is too large, and returns what the user should know, such as an approximation.
+    """
+
+    fit: Callable[[PRNGKey, Array, Array, Any], State]
+    logits: Callable[[State, Array], Array]
+    check: Callable[[np.ndarray], tuple[str, ...]] = lambda _: ()

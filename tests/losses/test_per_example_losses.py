@@ -29,7 +29,39 @@ def numpy_mixture_kl(z, mean, log_var, prior_mean, prior_log_var):
     return posterior - logsumexp(parts, axis=-1, b=1 / len(prior_mean))
 
 
+def numpy_lws_confidences(logits, candidates):
+    p = softmax(logits, axis=-1)
+    inside, outside = ((p * part).sum(axis=-1, keepdims=True) for part in (candidates, ~candidates))
+    return p / np.where(candidates, inside, outside)
+
+
+def numpy_cavl_confidences(logits, candidates):
+    return np.eye(C)[np.ma.array(logits * abs(1 - logits), mask=~candidates).argmax(axis=-1)]
+
+
+def numpy_cross_entropy(logits, target):
+    return -(target * np.log(softmax(logits, axis=-1))).sum(-1)
+
+
+def numpy_lws(logits, candidates, weights, beta=1):
+    terms = candidates * expit(-logits) + beta * ~candidates * expit(logits)
+    return (weights * terms).sum(-1)
+
+
+# Losses with confidences: how they are made, and the loss of given ones.
+WEIGHTED = {
+    "rc_loss": (numpy_posterior, lambda z, s, w: numpy_cross_entropy(z, s * w)),
+    "cavl_loss": (numpy_cavl_confidences, lambda z, s, w: numpy_cross_entropy(z, s * w)),
+    "lws_loss": (numpy_lws_confidences, numpy_lws),
+}
 REFERENCES = {
+    **{
+        name: (["logits", "mask"], lambda z, s, make=make, loss=loss: loss(z, s, make(z, s)))
+        for name, (make, loss) in WEIGHTED.items()
+    },
+    "cc_loss": (["logits", "mask"], lambda z, s: -np.log((s * softmax(z, axis=-1)).sum(-1))),
+    "lws_confidences": (["logits", "mask"], numpy_lws_confidences),
+    "cavl_confidences": (["logits", "mask"], numpy_cavl_confidences),
     "candidate_posterior": (["logits", "mask"], numpy_posterior),
     "conformal_target": (["draws", "mask"], numpy_target),
     "non_candidate_loss": (
@@ -64,12 +96,9 @@ REFERENCES = {
         lambda z, s, noise: numpy_posterior(z, s * (1.001 - noise)),
     ),
     "generation_loss": (["logits", "real"], lambda a, b: ((a - b) ** 2).mean(-1)),
-    "auxiliary_classification_loss": (
-        ["logits", "target"],
-        lambda z, t: -(t * np.log(softmax(z, axis=-1))).sum(-1),
-    ),
+    "auxiliary_classification_loss": (["logits", "target"], numpy_cross_entropy),
 }
-TARGETS = ["conformal_target", "denoised_target"]
+TARGETS = ["conformal_target", "denoised_target", "lws_confidences", "cavl_confidences"]
 
 
 def make_inputs(kinds, seed, *, extreme=False, mask=None):
@@ -102,13 +131,23 @@ def test_matches_numpy_eagerly_and_under_jit_and_vmap(name, seed):
         np.testing.assert_allclose(variant(*inputs), reference(*inputs), rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - set(TARGETS)))
+@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - {*TARGETS, *WEIGHTED}))
 def test_gradient_matches_finite_differences_of_numpy(name):
     kinds, reference = REFERENCES[name]
     first, *rest = make_inputs(kinds, 0)
     direction = np.random.default_rng(1).normal(size=first.shape)
     gradient = jax.grad(lambda x: jnp.sum(getattr(losses, name)(x, *rest) ** 2))(first)
     above, below = (np.sum(reference(first + h * direction, *rest) ** 2) for h in (1e-6, -1e-6))
+    assert np.sum(gradient * direction) == pytest.approx((above - below) / 2e-6, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", WEIGHTED)
+def test_confidences_can_be_given_and_pass_no_gradient(name):
+    (make, reference), loss = WEIGHTED[name], getattr(losses, name)
+    z, s, given, direction = make_inputs(["logits", "mask", "noise", "real"], 0)
+    np.testing.assert_allclose(loss(z, s, confidences=given), reference(z, s, given), rtol=1e-5)
+    gradient = jax.grad(lambda z: loss(z, s).sum())(z)
+    above, below = (reference(z + h * direction, s, make(z, s)).sum() for h in (1e-6, -1e-6))
     assert np.sum(gradient * direction) == pytest.approx((above - below) / 2e-6, rel=1e-3)
 
 

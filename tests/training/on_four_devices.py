@@ -13,7 +13,7 @@ from pll_jax.training.members import Job, prepare, stack
 from pll_jax.training.parallel import Devices
 from pll_jax.training.protocol import Task
 from tests.helpers import blobs
-from tests.training.probe import job, run, run_until_interrupted
+from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
 
 
 def assert_close(first, second):
@@ -32,7 +32,8 @@ def first_step(name, settings, devices):
     features, (member,), (summary,), _ = prepare([only], task, dataset.features, length=32)
     carry = stack([compile_init(method)(member, summary)])
     arguments = placement.replicate((carry, stack([member]), features, np.int32(0)))
-    carry, _, _ = compile_epoch(method, Schedule.plan(config, 32), placement)(*arguments)
+    phase = int(method.next_phase is not None)
+    carry, _, _ = compile_epoch(method, Schedule.plan(config, 32), placement, phase)(*arguments)
     return jax.tree.map(lambda x: np.array(x if devices > 1 else x[None]), carry["state"])
 
 
@@ -46,9 +47,10 @@ def check_gradient_and_replicas(name, settings):
 def check_rows_and_checkpoints():
     jobs = [job(range(21)), job(range(30, 50), seed=1)]
     with tempfile.TemporaryDirectory() as folder:
-        run_until_interrupted(*jobs, checkpoint_dir=Path(folder))
-        resumed = run(*jobs, checkpoint_dir=Path(folder), devices=2)
-    for results in zip(run(*jobs, devices=1), run(*jobs), resumed, strict=True):
+        run_until_interrupted(*jobs, method=TWO_PHASES, checkpoint_dir=Path(folder))
+        resumed = run(*jobs, method=TWO_PHASES, checkpoint_dir=Path(folder), devices=2)
+    one, four = (run(*jobs, method=TWO_PHASES, devices=count) for count in (1, 4))
+    for results in zip(one, four, resumed, strict=True):
         for result in results[1:]:
             assert_close((result.state, result.rows), (results[0].state, results[0].rows))
     assert [Devices.for_batch(size, None).count for size in (8, 6, 7)] == [4, 3, 1]
@@ -65,6 +67,7 @@ if __name__ == "__main__":
     assert jax.local_device_count() == 4
     check_gradient_and_replicas("causalpll", {"encoder_1_hidden": 16, "consistency_ramp": 0})
     check_gradient_and_replicas("mgpll", {"input_noise": 0.5})
+    check_gradient_and_replicas("valen", {"hidden": 8, "graph_weight": 1e4})
     check_rows_and_checkpoints()
     check_demo_learns()
     print("all checks passed")

@@ -29,7 +29,11 @@ def step(key, state, batch, context):
     total = state["total"] / 2 + context.mean(jnp.mean(noise * batch.features[:, 0]))
     term = jnp.where(context.step == context.hyper.bad_term_at, jnp.nan, 1.0)
     total = jnp.where(context.step == context.hyper.bad_weight_at, jnp.inf, total * term)
-    rows = {"visits": batch.rows["visits"] + 1, "seen": batch.features[:, 0], "noise": noise}
+    rows = {
+        "visits": batch.rows["visits"] + 1 + 100 * context.phase,
+        "seen": batch.features[:, 0],
+        "noise": noise,
+    }
     return {"total": total}, rows, {"loss": term, "fragile": term, "other": state["total"]}
 
 
@@ -41,18 +45,25 @@ PROBE = Method(
 )
 
 
+def next_phase(state, rows, features, is_real):
+    return state, rows | {"visits": rows["visits"] + jnp.sum(features[:, 0], where=is_real) * 1000}
+
+
+TWO_PHASES = dataclasses.replace(PROBE, next_phase=next_phase, first_phase=1 / 3)
+
+
 def job(rows=range(50), seed=0, **settings):
     config = ProbeConfig(**{"epochs": 3, "batch_size": 8, "scaling": "none"} | settings)
     mask = np.ones((len(rows), 2), bool)
     return Job(config=config, seed=seed, row_ids=np.array(rows), candidates=mask)
 
 
-def run(*jobs, **options):
-    return train(PROBE, TASK, FEATURES, jobs, **options)
+def run(*jobs, method=PROBE, **options):
+    return train(method, TASK, FEATURES, jobs, **options)
 
 
-def run_until_interrupted(*jobs, checkpoint_dir):
+def run_until_interrupted(*jobs, **options):
     """Stops in the second epoch, with the first one saved."""
     interrupt = mock.patch.object(Progress, "advance", side_effect=[None, KeyboardInterrupt])
     with interrupt, pytest.raises(KeyboardInterrupt):
-        run(*jobs, checkpoint_dir=checkpoint_dir)
+        run(*jobs, **options)

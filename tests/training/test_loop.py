@@ -6,7 +6,7 @@ from pll_jax import DivergenceError, InputError
 from pll_jax.training import checkpoints, loop
 from pll_jax.training.epoch import Schedule
 from tests.helpers import assert_trees_equal
-from tests.training.probe import job, run, run_until_interrupted
+from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
 
 
 @pytest.fixture
@@ -93,3 +93,13 @@ def test_a_checkpoint_from_a_later_release_is_refused(tmp_path, monkeypatch):
         run(job(), checkpoint_dir=tmp_path)
     with pytest.raises(InputError, match="format version 2"):
         run(job(), checkpoint_dir=tmp_path)
+
+
+def test_the_next_phase_sees_a_members_own_rows_once_even_when_resumed(tmp_path):
+    jobs = job(range(16)), job(range(30, 38))
+    run_until_interrupted(*jobs, method=TWO_PHASES, checkpoint_dir=tmp_path)
+    for options in ({}, {"checkpoint_dir": tmp_path}):
+        large, small = run(*jobs, method=TWO_PHASES, **options)
+        # One epoch before the turn and two after it. The small job's rows come twice in each.
+        assert set(large.rows["visits"]) == {1 + 1000 * sum(range(16)) + 2 * 101}
+        assert set(small.rows["visits"][:8]) == {2 + 1000 * sum(range(30, 38)) + 4 * 101}

@@ -1,6 +1,11 @@
-"""A perceptron trained on true labels: the upper bound, and the source of synthetic candidates."""
+"""The clean-label network whose logits give synthetic candidate sets.
+
+The scale of its logits sets the difficulty of a task, and even a change in rounding moves it. So it
+shares no objective with the supervised baseline, is not in the registry, and must never change.
+"""
 
 import dataclasses
+import functools
 
 import jax
 import optax
@@ -23,12 +28,15 @@ from pll_jax.training.protocol import (
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SupervisedConfig(Config):
+class ReferenceConfig(Config):
+    epochs: int | None = 30
+    batch_size: int = 256
     hidden: tuple[int, ...] = (500, 500)
     learning_rate: float = setting(1e-3, traced=True)
 
 
-def build(config: SupervisedConfig, task: Task) -> Method:
+@functools.lru_cache(maxsize=4)
+def build_reference(config: ReferenceConfig, task: Task) -> Method:
     network = MLP(config.hidden, task.num_classes)
 
     def init(key: PRNGKey, summary: DataSummary) -> State:

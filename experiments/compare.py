@@ -1,0 +1,52 @@
+"""Compares methods on one data set, with shared candidate sets and folds, and paired t-tests.
+
+python -m experiments.compare --dataset=lost --methods=mgpll,sure,plknn --data_dir=FOLDER
+
+The same command again resumes the run, and tries again the methods that failed.
+"""
+
+from absl import flags
+
+from pll_jax import comparison
+from pll_jax.cli import command, experiment_flags
+from pll_jax.errors import InputError
+from pll_jax.evaluation import selection
+from pll_jax.evaluation.experiment import Experiment, default_folder
+from pll_jax.training.config import Grid
+
+FLAGS = flags.FLAGS
+
+
+def define_flags() -> None:
+    experiment_flags.define(dataset="digits")
+    flags.DEFINE_list("methods", "proden,sure,plknn", "The methods to compare.")
+    flags.DEFINE_integer("folds", None, "By default the data's own test split, else 10 folds.")
+    flags.DEFINE_enum("grid", "default", ["default", "none"], "none: fixed settings, no search.")
+    flags.DEFINE_enum(
+        "criterion", selection.DEFAULT_CRITERION, selection.CRITERIA, "What chooses settings."
+    )
+
+
+def main() -> None:
+    settings = experiment_flags.settings(*FLAGS.methods)
+    dataset, source, seeds = experiment_flags.task()
+    grids: dict[str, Grid] = {name: {} for name in FLAGS.methods if FLAGS.grid == "none"}
+    plans = comparison.plan_all(
+        dataset, FLAGS.methods, settings, grids, FLAGS.criterion, FLAGS.folds
+    )
+    experiments = [
+        Experiment(dataset=dataset, source=source, plan=plan, seeds=seeds, devices=FLAGS.devices)
+        for plan in plans
+    ]
+    folder = experiment_flags.output_dir(
+        default_folder("compare", dataset, comparison.identity(experiments))
+    )
+    result = comparison.run_comparison(experiments, folder)
+    print(f"{result}\nFiles: {folder}")
+    if all("error" in metrics for metrics in result.metrics["methods"].values()):
+        raise InputError("Every method failed.")
+
+
+if __name__ == "__main__":
+    define_flags()
+    command.run(main)

@@ -1,0 +1,69 @@
+"""Reproduces the papers' tables and figures, with the published figures beside ours.
+
+python -m experiments.reproduce --table=mgpll_3 --data_dir=FOLDER
+
+Each finished cell is stored, so the same command again goes on where it stopped. Several such
+commands at once share the work.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from pll_jax.cli import command, experiment_flags
+from pll_jax.data.validation import as_seed
+from pll_jax.errors import require_choice
+from pll_jax.files import digest
+from pll_jax.report.formats import to_text
+from pll_jax.reproduction import image_table, real_tables, runner, synthetic_table
+from pll_jax.reproduction.cells import Scope
+from pll_jax.reproduction.results import NAMES
+from pll_jax.reproduction.store import Store
+
+FLAGS = flags.FLAGS
+DATASETS = [*image_table.DATASETS, *real_tables.DATASETS, *synthetic_table.DATASETS]
+
+
+def define_flags() -> None:
+    experiment_flags.define_common()
+    flags.DEFINE_list("table", "all", f"One or more of {', '.join(runner.TABLES)}; or all.")
+    flags.DEFINE_bool("quick", False, "A small version, which is not comparable with the papers.")
+    flags.DEFINE_list("datasets", [], "Runs only the cells of these data sets.")
+    flags.DEFINE_list("methods", [], "Runs only the cells of these methods.")
+    flags.DEFINE_bool("report_only", False, "Runs nothing; writes the report from stored cells.")
+
+
+def main() -> None:
+    for what, given, choices in (
+        ("table", FLAGS.table or [""], [*runner.TABLES, "all"]),
+        ("data set", FLAGS.datasets, DATASETS),
+        ("method", FLAGS.methods, NAMES),
+    ):
+        for name in given:
+            require_choice(what, name, choices)
+    tables = list(runner.TABLES if "all" in FLAGS.table else dict.fromkeys(FLAGS.table))
+    scope = Scope(
+        quick=FLAGS.quick,
+        seed=as_seed(FLAGS.seed),
+        seeds=FLAGS.seeds and experiment_flags.seeds(),
+        settings={name: own for name, own in experiment_flags.settings(*NAMES).items() if own},
+    )
+    default = Path("runs") / f"reproduce-{digest(vars(scope))[:8]}"
+    store = Store(experiment_flags.output_dir(default), scope)
+    if not FLAGS.report_only:
+        runner.run_cells(
+            store,
+            tables,
+            datasets=FLAGS.datasets,
+            methods=FLAGS.methods,
+            data_dir=FLAGS.data_dir,
+            devices=FLAGS.devices,
+        )
+    for table in runner.write_tables(store, tables):
+        print(to_text(table), end="\n\n")
+    print(f"Report: {store.folder / 'report.html'}")
+
+
+if __name__ == "__main__":
+    define_flags()
+    command.run(main)

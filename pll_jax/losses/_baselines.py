@@ -1,0 +1,128 @@
+"""The field's usual short losses.
+
+The published methods store each example's confidences between epochs, and pass them in. Without
+them, a loss takes its confidences from the logits at hand. No gradient flows through confidences.
+"""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from pll_jax.losses._candidates import candidate_posterior
+
+
+def cc_loss(logits: Array, candidates: Array) -> Array:
+    """The classifier-consistent loss of Feng et al. (2020): ``-log sum_c s_c p_c``.
+
+    Args:
+        logits: Class scores, ``[..., C]``.
+        candidates: Mask of the labels that may be true, ``[..., C]``; at least one a row.
+
+    Returns:
+        The loss of each example, ``[...]``.
+
+    Example:
+        >>> print(f"{cc_loss(jnp.zeros(4), jnp.array([1, 1, 0, 0])):.4f}")
+        0.6931
+    """
+    chex.assert_equal_shape([logits, candidates])
+    log_p = jax.nn.log_softmax(logits)
+    return -jax.nn.logsumexp(jnp.where(candidates, log_p, -jnp.inf), axis=-1)
+
+
+def rc_loss(logits: Array, candidates: Array, *, confidences: Array | None = None) -> Array:
+    """The risk-consistent loss of Feng et al. (2020), and PRODEN's: ``-sum_c s_c w_c log p_c``.
+
+    Args:
+        logits: Class scores, ``[..., C]``.
+        candidates: Mask of the labels that may be true, ``[..., C]``; at least one a row.
+        confidences: w, ``[..., C]``; by default `candidate_posterior` of these logits.
+
+    Returns:
+        The loss of each example, ``[...]``.
+
+    Example:
+        >>> print(f"{rc_loss(jnp.zeros(4), jnp.array([1, 1, 0, 0])):.4f}")
+        1.3863
+    """
+    if confidences is None:
+        confidences = candidate_posterior(logits, candidates)
+    chex.assert_equal_shape([logits, candidates, confidences])
+    weights = jax.lax.stop_gradient(jnp.where(candidates, confidences, 0.0))
+    return -jnp.sum(weights * jax.nn.log_softmax(logits), axis=-1)
+
+
+def lws_loss(
+    logits: Array,
+    candidates: Array,
+    *,
+    confidences: Array | None = None,
+    beta: Array | float = 1.0,
+) -> Array:
+    """The leveraged weighted sigmoid loss of Wen et al. (2021).
+
+    ``sum_c s_c w_c sigmoid(-z_c) + beta sum_c (1 - s_c) w_c sigmoid(z_c)``
+
+    Args:
+        logits: Class scores z, ``[..., C]``.
+        candidates: Mask of the labels that may be true, ``[..., C]``; at least one a row.
+        confidences: w, ``[..., C]``; by default `lws_confidences` of these logits.
+        beta: The leverage of the non-candidates; usually 1 or 2.
+
+    Returns:
+        The loss of each example, ``[...]``.
+
+    Example:
+        >>> print(f"{lws_loss(jnp.zeros(3), jnp.array([1, 1, 0]), beta=2):.4f}")
+        1.5000
+    """
+    if confidences is None:
+        confidences = lws_confidences(logits, candidates)
+    chex.assert_equal_shape([logits, candidates, confidences])
+    penalties = jnp.where(candidates, jax.nn.sigmoid(-logits), beta * jax.nn.sigmoid(logits))
+    return jnp.sum(jax.lax.stop_gradient(confidences) * penalties, axis=-1)
+
+
+def lws_confidences(logits: Array, candidates: Array) -> Array:
+    """One softmax over the candidates and another over the rest, if there is a rest; ``[..., C]``.
+
+    Example:
+        >>> lws_confidences(jnp.zeros(3), jnp.array([1, 1, 0])).tolist()
+        [0.5, 0.5, 1.0]
+    """
+    inside = candidate_posterior(logits, candidates)
+    outside = jax.nn.softmax(jnp.where(candidates, jnp.finfo(inside.dtype).min, logits))
+    return jax.lax.stop_gradient(jnp.where(candidates, inside, outside))
+
+
+def cavl_loss(logits: Array, candidates: Array, *, confidences: Array | None = None) -> Array:
+    """Class activation value learning, of Zhang et al. (2022): the cross-entropy to one candidate.
+
+    Args:
+        logits: Class scores, ``[..., C]``.
+        candidates: Mask of the labels that may be true, ``[..., C]``; at least one a row.
+        confidences: The target, ``[..., C]``; by default `cavl_confidences` of these logits.
+
+    Returns:
+        The loss of each example, ``[...]``.
+
+    Example:
+        >>> print(f"{cavl_loss(jnp.zeros(4), jnp.array([1, 1, 0, 0])):.4f}")
+        1.3863
+    """
+    if confidences is None:
+        confidences = cavl_confidences(logits, candidates)
+    return rc_loss(logits, candidates, confidences=confidences)
+
+
+def cavl_confidences(logits: Array, candidates: Array) -> Array:
+    """The one-hot vector of the candidate with the largest ``z_c |1 - z_c|``; ``[..., C]``.
+
+    Example:
+        >>> cavl_confidences(jnp.array([0.5, 1.0, 9.0]), jnp.array([1, 1, 0])).tolist()
+        [1.0, 0.0, 0.0]
+    """
+    chex.assert_equal_shape([logits, candidates])
+    values = jnp.where(candidates, logits * jnp.abs(1 - logits), -jnp.inf)
+    return jax.nn.one_hot(jnp.argmax(values, axis=-1), logits.shape[-1], dtype=values.dtype)

@@ -1,0 +1,147 @@
+"""PALOC (Wu and Zhang, 2018): one-against-one votes, and a second stage stacked on them.
+
+Every binary learner is linear, with a squared hinge. All those of a stage are solved as one sum.
+"""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from pll_jax.errors import InputError
+from pll_jax.methods.linear import minimize, squared_hinge, with_bias
+from pll_jax.training.config import BaseConfig, regularisation_grid, setting
+from pll_jax.training.protocol import PRNGKey, Solver, State, Task
+
+GRID = regularisation_grid(["cost"], [1e-3], [1e-2], [1e-1])
+
+MOST_WEIGHTS = 50_000_000
+MOST_TABLE_ENTRIES = 600_000_000
+
+_BLOCK_ROWS = 64
+_VOTES_AT_ONCE = 2**22
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PALOCConfig(BaseConfig):
+    cost: float = setting(0.1, traced=True)
+    mu: float = 10.0
+    max_iterations: int = 100
+
+
+def build(config: PALOCConfig, task: Task) -> Solver:
+    def check(candidates: np.ndarray) -> tuple[str, ...]:
+        weights = math.comb(task.num_classes, 2) * (task.num_features + 1)
+        entries = int(candidates.sum()) * (task.num_features + task.num_classes)
+        for what, size, most in (
+            ("pairs of classes x features", weights, MOST_WEIGHTS),
+            ("candidate labels x (features + classes)", entries, MOST_TABLE_ENTRIES),
+        ):
+            if size > most:
+                raise InputError(
+                    f"This task is too large for paloc: {what} is {size:,}, and the limit is "
+                    f"{most:,}. Use proden, which has no such limit."
+                )
+        return ()
+
+    def fit(_: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
+        x, limit = with_bias(features), config.max_iterations
+        state = fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper.cost, limit)
+        return state | {"stacked": fit_stacked(state, x, candidates, hyper.cost, limit)}
+
+    def logits(state: State, features: Array) -> Array:
+        x = with_bias(features)
+        h = x @ state["stacked"]
+        # The last term is less than one vote, so it only breaks ties.
+        return votes(state, x) + config.mu * (h > 0) + jax.nn.sigmoid(h) / 2
+
+    return Solver(fit=fit, logits=logits, check=check)
+
+
+@functools.partial(jax.jit, static_argnames="max_iterations")
+def fit_pairs(
+    x: Array, candidates: Array, rows: Array, owners: Array, cost: float, max_iterations: int
+) -> State:
+    """Trains g_jk for all j < k, on the rows that have just one of the two as a candidate.
+
+    A row takes part only in the pairs of its own candidates, so the work is laid out in `_blocks`
+    and grows with C, not with the number of pairs.
+    """
+    pair_of, sign = _pair_tables(candidates.shape[1])
+    j, k = np.triu_indices(candidates.shape[1], 1)
+    sides = candidates.T.astype(x.dtype) @ (~candidates).astype(x.dtype)
+    can_vote = (sides[j, k] > 0) & (sides[k, j] > 0)
+    takes_part = ~candidates[rows] & (rows >= 0)[..., None] & can_vote[pair_of[owners]][:, None]
+    blocks = x[rows]
+    # Pairs differ widely in their number of rows. These units even out their curvature.
+    curvature = 2 * cost * (sides[j, k] + sides[k, j])[:, None] * jnp.mean(x**2, axis=0)
+    unit = jax.lax.rsqrt(1 + curvature)
+
+    def objective(scaled: Array) -> Array:
+        weights = unit * scaled
+        margins = jnp.einsum("bnd,bkd->bnk", blocks, weights[pair_of[owners]])
+        hinges = squared_hinge(margins * sign[owners][:, None])
+        return jnp.sum(weights**2) / 2 + cost * jnp.sum(hinges, where=takes_part)
+
+    start = jnp.zeros_like(unit)
+    pairs = unit * minimize(objective, start, max_iterations=max_iterations)
+    return {"pairs": pairs, "can_vote": can_vote}
+
+
+@functools.partial(jax.jit, static_argnames="max_iterations")
+def fit_stacked(
+    state: State, x: Array, candidates: Array, cost: float, max_iterations: int
+) -> Array:
+    """Trains h_c on ``[x, all g_jk(x)]``, against the sets that the votes have refined.
+
+    Those inputs are ``[I; G] x``, so h_c is some ``u . x``, and the least squared norm of weights
+    that give u is ``u' (I + G'G)^-1 u``. Solving for u is exact, and needs no column for any pair.
+    """
+    winner = jax.nn.one_hot(votes(state, x).argmax(axis=1), candidates.shape[1], dtype=bool)
+    refined = jnp.where(jnp.any(winner & candidates, axis=1, keepdims=True), winner, candidates)
+    sign = jnp.where(refined, 1.0, -1.0)
+    metric = jnp.linalg.inv(jnp.eye(x.shape[1]) + state["pairs"].T @ state["pairs"])
+
+    def objective(u: Array) -> Array:
+        return jnp.sum(u * (metric @ u)) / 2 + cost * jnp.sum(squared_hinge(sign * (x @ u)))
+
+    start = jnp.zeros((x.shape[1], candidates.shape[1]))
+    return minimize(objective, start, max_iterations=max_iterations)
+
+
+def votes(state: State, x: Array) -> Array:
+    """V: the number of pairs that each class wins, ``[n, C]``."""
+    num_classes = (1 + math.isqrt(1 + 8 * len(state["pairs"]))) // 2
+    pair_of, sign = _pair_tables(num_classes)
+    # A pair without a vote, like a class against itself, has zero weights and so no winner.
+    duels = (sign * state["can_vote"][pair_of])[..., None] * state["pairs"][pair_of]
+    return jax.lax.map(
+        lambda row: jnp.sum(duels @ row > 0, axis=1, dtype=x.dtype),
+        x,
+        batch_size=max(_VOTES_AT_ONCE // num_classes**2, 1),
+    )
+
+
+def _pair_tables(num_classes: int) -> tuple[Array, Array]:
+    """For classes j and k: the index of their pair, and the sign that makes j its positive side."""
+    index = np.zeros((num_classes, num_classes), np.int32)
+    index[np.triu_indices(num_classes, 1)] = np.arange(math.comb(num_classes, 2))
+    classes = jnp.arange(num_classes)
+    return jnp.asarray(index + index.T), jnp.sign(classes - classes[:, None])
+
+
+def _blocks(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lists the rows of each class in blocks. Returns their rows, -1 for none, and their class."""
+    counts = -(-candidates.sum(axis=0) // _BLOCK_ROWS)
+    # Rounded up, so that the folds of a data set mostly share one compiled program.
+    step = 2 ** max(int(counts.sum()).bit_length() - 3, 0)
+    counts[-1] += -counts.sum() % step
+    rows = np.full((counts.sum(), _BLOCK_ROWS), -1, np.int32)
+    for own, column in zip(np.split(rows, np.cumsum(counts)[:-1]), candidates.T, strict=True):
+        own.flat[: column.sum()] = np.flatnonzero(column)
+    return rows, np.repeat(np.arange(len(counts)), counts)

@@ -1,0 +1,48 @@
+"""The table of a comparison."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pll_jax.evaluation.experiment import paired_scores
+from pll_jax.evaluation.significance import LEVEL, tally
+from pll_jax.report.table import MARKS, Score, Table, Value, with_best
+
+
+def comparison_table(metrics: Mapping[str, Any]) -> Table:
+    results = metrics["methods"]
+    finished = {name: result for name, result in results.items() if "error" not in result}
+    leader = next(iter(finished), None)
+    tests = finished[leader]["t_tests"] if leader else {}
+    marks = {name: MARKS.get(test["outcome"], "") for name, test in tests.items()}
+    scores = [Score.of(paired_scores(m), marks.get(name, "")) for name, m in finished.items()]
+    shown = dict(zip(finished, with_best(scores), strict=True))
+
+    def row(name: str) -> list[Value]:
+        if name not in finished:
+            return [name, f"failed: {results[name]['error']}"]
+        outcomes = [test["outcome"] for test in finished[name]["t_tests"].values()]
+        seconds = f"{finished[name]['train_seconds']:.1f}"
+        return [name, shown[name], seconds, *([tally(outcomes)] if tests else [])]
+
+    is_labelled = all("test_accuracy" in result for result in finished.values())
+    score = "Accuracy" if is_labelled else "Covering rate"
+    seeds = len(metrics.get("seeds", [None]))
+    splits = f"{metrics['folds']} folds" if metrics["folds"] else "the test split"
+    notes = [f"{score} in percent, over {splits}{f' and {seeds} seeds' if seeds > 1 else ''}."]
+    if finished:
+        notes.append(f"A training row has {metrics['mean_candidates']:.2f} candidates on average.")
+    if tests:
+        notes.append(
+            f"Win/tie/loss counts paired t-tests at {LEVEL} against each other method. "
+            f"{MARKS['win']} or {MARKS['loss']}: {leader} is significantly better, or worse."
+        )
+    elif len(finished) > 1:
+        notes.append("T-tests need several folds or seeds.")
+    return Table(
+        name="comparison",
+        title=f"Methods on {metrics['dataset']}",
+        columns=["Method", score, "Training (s)", *(["Win/tie/loss"] if tests else [])],
+        rows=[row(name) for name in results],
+        decimals=2,
+        notes=notes,
+    )

@@ -1,0 +1,116 @@
+"""A table as plain text, Markdown, LaTeX or CSV. In each of them, text stays text."""
+
+import csv
+import io
+import re
+import textwrap
+
+from pll_jax.report.table import Score, Table, Value, is_best
+
+_LATEX = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "#$%&_{}"},
+        # After a line break, a bracket or a star would be read as its argument.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "•": r"$\bullet$",
+        "◦": r"$\circ$",
+    }
+)
+_WIDTH = 100
+_LONGEST_LATEX_SPAN = 70
+
+
+def to_text(table: Table) -> str:
+    rows = [list(map(table.text, row)) for row in (table.columns, *table.rows)]
+    measured = [row if len(row) == len(table.columns) else row[:-1] for row in rows]
+    widths = [max(len(row[i]) for row in measured if i < len(row)) for i in range(len(rows[0]))]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    remarks = [textwrap.fill(text, _WIDTH) for text in (*table.notes, *table.findings)]
+    return "\n".join([table.title, "", *lines, "", *remarks])
+
+
+def to_markdown(table: Table) -> str:
+    def cell(value: Value) -> str:
+        text = markdown_text(table.text(value))
+        return f"**{text}**" if is_best(value) else text
+
+    rows = [[*map(cell, row), *[""] * (len(table.columns) - len(row))] for row in table.rows]
+    grid = [list(map(cell, table.columns)), ["---"] * len(table.columns), *rows]
+    blocks = [
+        f"## {markdown_text(table.title)}",
+        table.command and f"```sh\n{table.command}\n```",
+        "\n".join(f"| {' | '.join(row)} |" for row in grid),
+        markdown_text(" ".join(table.notes)),
+        "\n".join(f"- {markdown_text(finding)}" for finding in table.findings),
+        *(
+            f"![{markdown_text(caption)}]({path})\n\n{markdown_text(caption)}"
+            for path, caption in table.figures
+        ),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def to_latex(table: Table) -> str:
+    def cell(value: Value, span: int = 1) -> str:
+        text = table.text(value)
+        if span > 1:
+            text = textwrap.shorten(text, _LONGEST_LATEX_SPAN, placeholder=" ...")
+            return rf"\multicolumn{{{span}}}{{l}}{{{_latex_text(text)}}}"
+        return rf"\textbf{{{_latex_text(text)}}}" if is_best(value) else _latex_text(text)
+
+    header, *body = (
+        " & ".join([*map(cell, row[:-1]), cell(row[-1], len(table.columns) - len(row) + 1)])
+        + r" \\"
+        for row in (table.columns, *table.rows)
+    )
+    caption = _latex_text(" ".join([f"{table.title}.", *table.notes]))
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}",
+        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+        rf"\caption{{{caption}}}",
+        rf"\begin{{tabular}}{{{'l' * len(table.columns)}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def to_csv(table: Table) -> str:
+    """A score is a fraction, with its deviation in a column of its own."""
+    scored = {i for row in table.rows for i, value in enumerate(row) if isinstance(value, Score)}
+
+    def fields(index: int, value: Value, beside: str = "") -> list[object]:
+        if isinstance(value, Score):
+            return [f"{value.mean:.6f}", "" if value.std is None else f"{value.std:.6f}"]
+        return [spreadsheet_text(text) for text in (value, beside)[: 1 + (index in scored)]]
+
+    header = [f for i, name in enumerate(table.columns) for f in fields(i, name, f"{name} std")]
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(header)
+    for row in table.rows:
+        line = [field for index, value in enumerate(row) for field in fields(index, value)]
+        writer.writerow(line + [""] * (len(header) - len(line)))
+    return output.getvalue()
+
+
+def spreadsheet_text(text: str) -> str:
+    """Keeps a spreadsheet from reading text as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _latex_text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(_LATEX))

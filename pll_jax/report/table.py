@@ -1,0 +1,64 @@
+"""A table of results, apart from any format."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+# By the outcome of the leading method's t-test against the marked one.
+MARKS = {"win": "•", "loss": "◦"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """A fraction, shown as a percentage."""
+
+    mean: float
+    std: float | None = None
+    mark: str = ""
+    best: bool = False
+
+    @classmethod
+    def of(cls, values: Sequence[float], mark: str = "") -> "Score":
+        std = float(np.std(values, ddof=1)) if len(values) > 1 else None
+        return cls(float(np.mean(values)), std, mark)
+
+    def text(self, decimals: int) -> str:
+        spread = "" if self.std is None else f" ± {100 * self.std:.{decimals}f}"
+        return f"{100 * self.mean:.{decimals}f}{spread} {self.mark}".strip()
+
+
+Value = str | Score
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Table:
+    """All its strings are plain text. The last value of a short row spans the other columns."""
+
+    name: str  # Of its files.
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Value]]
+    decimals: int = 1
+    command: str = ""
+    findings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    figures: Sequence[tuple[str, str]] = ()  # A PNG's path below the report, and its caption.
+
+    def text(self, value: Value) -> str:
+        return value.text(self.decimals) if isinstance(value, Score) else " ".join(value.split())
+
+
+def with_best(values: Sequence[Value]) -> list[Value]:
+    """Flags the highest score, once there is more than one."""
+    means = [value.mean for value in values if isinstance(value, Score)]
+    return [
+        dataclasses.replace(value, best=True)
+        if isinstance(value, Score) and len(means) > 1 and value.mean == max(means)
+        else value
+        for value in values
+    ]
+
+
+def is_best(value: Value) -> bool:
+    return isinstance(value, Score) and value.best

@@ -1,0 +1,176 @@
+"""Tables 1, 3 and 4 of the MGPLL paper, on the data whose candidate sets are real."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pll_jax.evaluation.significance import tally
+from pll_jax.report.table import Table, Value, with_best
+from pll_jax.reproduction import published
+from pll_jax.reproduction.cells import Cell
+from pll_jax.reproduction.claims import judge, listed
+from pll_jax.reproduction.results import ABSENT, NAMES, NOT_RUN, Results
+
+DATASETS = {
+    "fgnet": "FG-NET",
+    "lost": "Lost",
+    "msrcv2": "MSRCv2",
+    "birdsong": "BirdSong",
+    "yahoo_news": "Yahoo! News",
+}
+RIVALS = ("sure", "paloc", "clpl", "plsvm", "plknn")
+
+# Each row's data set and metric.
+_ROWS = {
+    "FG-NET": ("fgnet", "fold_accuracies"),
+    "FG-NET (MAE3)": ("fgnet", "fold_mae3"),
+    "FG-NET (MAE5)": ("fgnet", "fold_mae5"),
+    **{title: (name, "fold_accuracies") for name, title in DATASETS.items()},
+}
+_NOTES = (
+    "Cross-validated accuracy, with the deviation over folds.",
+    "• or ◦: MGPLL is significantly better, or worse (paired t-test at 0.05).",
+    "Our MGPLL is the stable objective, which is not the paper's.",
+    "MAE3 and MAE5 count an age that is less than 3, or 5, years off.",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Duel:
+    """MGPLL against another column, in one row."""
+
+    row: str
+    column: str
+    lead: float
+    outcome: str
+
+
+def characteristics(results: Results) -> Table:
+    def shown(examples: int, features: int, classes: int, mean_candidates: float) -> list[str]:
+        return [f"{examples:,}", str(features), str(classes), f"{mean_candidates:.2f}"]
+
+    rows: list[list[Value]] = []
+    for dataset, title in DATASETS.items():
+        facts, missing = results.facts(dataset), ABSENT if results.is_absent(dataset) else NOT_RUN
+        rows.append([title, "ours", *(shown(**facts) if facts else [missing])])
+        rows.append([title, "published", *shown(*published.MGPLL_1[dataset])])
+    return Table(
+        name="mgpll_1",
+        title="MGPLL, Table 1: the real data sets",
+        columns=["Data", "Source", "Examples", "Features", "Classes", "Candidates"],
+        rows=rows,
+        notes=["Prepared by Min-Ling Zhang. Candidates is the mean size of the candidate sets."],
+    )
+
+
+def accuracies(results: Results) -> Table:
+    columns = {NAMES[method]: {"method": method} for method in RIVALS}
+    table, duels = _against_mgpll(results, columns, published.MGPLL_3)
+    ahead = [f"{duel.column} on {duel.row}" for duel in duels if duel.lead < 0]
+    losses = [f"{duel.column} on {duel.row}" for duel in duels if duel.outcome == "loss"]
+    counts = (
+        f"Win/tie/loss is {tally([duel.outcome for duel in duels])}, against 27/8/0 in the paper."
+    )
+    return dataclasses.replace(
+        table,
+        name="mgpll_3",
+        title="MGPLL, Table 3: accuracy on the real data sets",
+        notes=[
+            *table.notes,
+            "Each method chooses among six settings in each fold, without labels.",
+        ],
+        findings=[
+            *judge(
+                "MGPLL is the best method on every data set",
+                [duel.lead >= 0 for duel in duels],
+                "comparisons",
+                listed("Ahead of it:", ahead),
+            ),
+            *judge(
+                "MGPLL is never significantly worse",
+                [duel.outcome != "loss" for duel in duels],
+                "comparisons",
+                f"{counts} {listed('It loses to', losses)}",
+            ),
+        ],
+    )
+
+
+def ablation(results: Results) -> Table:
+    variants = {"no_advn": "No advn", "no_advx": "No advx", "no_g": "No g", "no_aux": "No aux"}
+    columns = {title: _ablated(name) for name, title in (variants | {"cls": "CLS"}).items()}
+    printed = {row: published.MGPLL_3[row][:1] + published.MGPLL_4[row] for row in _ROWS}
+    table, duels = _against_mgpll(results, columns, printed)
+    return dataclasses.replace(
+        table,
+        name="mgpll_4",
+        title="MGPLL, Table 4: ablation",
+        notes=[
+            *table.notes,
+            "Each variant takes the settings that the full model selected.",
+            "The published deviation of 42.0 is as the paper prints it.",
+        ],
+        findings=[
+            *judge(
+                "every term contributes",
+                [duel.outcome == "win" for duel in duels],
+                "variants and rows are significantly worse than the full model",
+            ),
+            *_mean_changes(duels),
+        ],
+    )
+
+
+def departures(results: Results) -> Table:
+    columns = {
+        "No denoising": _ablated("no_denoising"),
+        "No balance": _ablated("no_balance"),
+        "As printed": {"method": "mgpll", "settings": {"objective": "paper"}},
+    }
+    table, duels = _against_mgpll(results, columns, {})
+    return dataclasses.replace(
+        table,
+        name="mgpll_departures",
+        title="MGPLL: the stable objective, its two corrections, and Algorithm 1 as printed",
+        notes=[*table.notes, "The printed objective has its own search among six settings."],
+        findings=_mean_changes(duels),
+    )
+
+
+def _ablated(name: str) -> dict[str, Any]:
+    return {"method": "mgpll", "variant": {"ablation": name}}
+
+
+def _against_mgpll(
+    results: Results,
+    columns: Mapping[str, Mapping[str, Any]],
+    printed: Mapping[str, Sequence[published.Printed]],
+) -> tuple[Table, list[_Duel]]:
+    rows: list[list[Value]] = []
+    duels = []
+    for row, (dataset, metric) in _ROWS.items():
+        leader = results.scope.cells(dataset, "mgpll")
+        others: dict[str, list[Cell]] = {
+            title: results.scope.cells(dataset, **options) for title, options in columns.items()
+        }
+        scores = [results.score(c, metric, leader=leader) for c in (leader, *others.values())]
+        rows.append([row, "ours", *([ABSENT] if results.is_absent(dataset) else with_best(scores))])
+        if row in printed:
+            rows.append([row, "published", *map(published.score, printed[row])])
+        for title, cells in others.items():
+            if outcome := results.outcome(leader, cells, metric):
+                lead = np.subtract(results.values(leader, metric), results.values(cells, metric))
+                duels.append(_Duel(row, title, float(lead.mean()), outcome))
+    titles = ["Data", "Source", "MGPLL", *columns]
+    return Table(name="", title="", columns=titles, rows=rows, notes=_NOTES), duels
+
+
+def _mean_changes(duels: Sequence[_Duel]) -> list[str]:
+    changes: dict[str, list[float]] = {}
+    for duel in duels:
+        if duel.row in DATASETS.values():
+            changes.setdefault(duel.column, []).append(-100 * duel.lead)
+    items = [f"{column} {np.mean(values):+.1f}" for column, values in changes.items()]
+    return [listed("Mean change in accuracy from the full model, in points:", items)] * bool(items)

@@ -1,0 +1,56 @@
+import json
+
+import numpy as np
+import pytest
+import scipy.io
+
+from tests.helpers import blobs, contents, run_python
+
+
+def command(home, name, *flags, status=0):
+    return run_python("-m", f"experiments.{name}", *flags, cwd=home, status=status)
+
+
+def test_compare(tmp_path):
+    flags = ["--methods=plknn,cc,sure", "--q=0.3", "--seeds=2", "--epochs=20", "--grid=none"]
+    stdout, _ = command(tmp_path, "compare", *flags, "--set=cc.learning_rate=1e30")
+    (folder,) = (tmp_path / "runs").iterdir()
+    knn, cc, sure = json.loads((folder / "metrics.json").read_text())["methods"].values()
+    assert min(knn["test_accuracy"], sure["test_accuracy"]) > 0.9
+    assert knn["mean_candidates"] == sure["mean_candidates"] == pytest.approx(3.7, abs=0.1)
+    assert "non-finite" in cc["error"]
+    assert "Win/tie/loss" in stdout
+    masks = [np.load(folder / f"seed-{seed}" / "candidates.npy") for seed in (0, 1)]
+    assert (masks[0] != masks[1]).any()
+    np.testing.assert_array_equal(np.load(folder / "methods/sure/seed-1/candidates.npy"), masks[1])
+    for name in ("comparison.csv", "comparison.md", "comparison.tex", "report.html"):
+        assert "plknn" in (folder / name).read_text()
+
+
+def test_reproduce(tmp_path):
+    data = blobs(60)
+    variables = {"data": data.features, "partial_target": data.candidates.T}
+    scipy.io.savemat(tmp_path / "lost.mat", variables | {"target": np.eye(4)[data.labels].T})
+    flags = ["--quick", "--data_dir=.", "--output_dir=out"]
+    stdout, stderr = command(tmp_path, "reproduce", "--table=mgpll_3", "--methods=plknn", *flags)
+    assert "the data set is absent" in stdout
+    assert "Leaving out msrcv2: MSRCv2.mat is not in" in stderr
+    command(tmp_path, "reproduce", "--table=mgpll_1", "--report_only", *flags)
+    for suffix in ("json", "csv", "md", "tex"):
+        assert "published" in (tmp_path / "out" / f"mgpll_3.{suffix}").read_text()
+    html = (tmp_path / "out" / "report.html").read_text()
+    assert all(text in html for text in ("MGPLL, Table 1", "MGPLL, Table 3", "not comparable"))
+
+
+@pytest.mark.parametrize(
+    ("name", "flag", "message"),
+    [
+        ("compare", "--methods=sure,prodn", "Did you mean 'proden'"),
+        ("compare", "--set=mgpll.beta=1", "--set=proden|sure|plknn.FIELD=VALUE"),
+        ("reproduce", "--table=mgpll_5", "Unknown table 'mgpll_5'"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(tmp_path, name, flag, message):
+    (error,) = command(tmp_path, name, flag, status=2)[1].splitlines()
+    assert message in error
+    assert not contents(tmp_path)

@@ -1,0 +1,121 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import softmax
+from sklearn.neighbors import NearestNeighbors
+
+import pll_jax
+from pll_jax import losses
+from pll_jax.methods import valen
+from pll_jax.methods.noise import log_gamma_draw
+from pll_jax.methods.registry import build_method, configure
+from pll_jax.training.loop import train
+from pll_jax.training.members import Job
+from pll_jax.training.protocol import Context, Task
+from tests.helpers import blobs
+
+DEEP = ["proden", "valen", "cc", "rc", "lws", "cavl", "supervised"]
+CLASSICAL = ["plknn", "plsvm", "clpl", "paloc", "sure"]
+
+
+def awkward(dataset):
+    """Adds an unlabelled row, a constant column and a class that is never a candidate."""
+    mask = np.c_[dataset.candidates, np.zeros(len(dataset), bool)]
+    mask[0, :-1] = True
+    features = np.c_[dataset.features, np.ones(len(dataset))]
+    return pll_jax.Dataset(features, mask, labels=dataset.labels)
+
+
+def as_images(dataset):
+    pixels = np.clip(14 * dataset.features, 0, 255).astype(np.uint8)
+    return dataclasses.replace(dataset, features=pixels.reshape(-1, 4, 4))
+
+
+@pytest.mark.parametrize("method", DEEP + CLASSICAL)
+@pytest.mark.parametrize("kind", ["table", "images"])
+def test_learns_and_comes_back_from_a_file(method, kind, tmp_path):
+    training, test = (
+        awkward(blobs(seed=seed)) if kind == "table" else as_images(blobs(features=16, seed=seed))
+        for seed in (0, 1)
+    )
+    settings = {"hidden": 32, "min_steps": 600, "batch_size": 50} if method in DEEP else {}
+    model = pll_jax.fit(training, method, settings=settings, progress=False)
+    assert np.mean(model.predict(test.features) == test.labels) > 0.9
+    model.save(tmp_path / "model.npz")
+    loaded = pll_jax.load_model(tmp_path)
+    np.testing.assert_array_equal(loaded.logits(test.features), model.logits(test.features))
+
+
+def test_deep_baselines_have_the_backbone_of_the_headline_method():
+    for method in DEEP:
+        assert configure(method, {}).hidden == configure("mgpll", {}).predictor_hidden
+        images, headline = configure(method, {}, pixels=True), configure("causalpll", {})
+        assert (images.hidden, images.min_epochs) == (
+            headline.encoder_1_hidden,
+            headline.min_epochs,
+        )
+
+
+def trained(method, dataset, **settings):
+    quiet = {"hidden": 8, "input_noise": 0, "scaling": "none", "batch_size": len(dataset)}
+    config = configure(method, quiet | settings)
+    task = Task(input_shape=(6,), num_classes=4, pixels=False)
+    functions = build_method(method, config, task)
+    job = Job(config=config, seed=0, row_ids=np.arange(len(dataset)), candidates=dataset.candidates)
+    (result,) = train(functions, task, dataset.features, [job])
+    return result, functions.logits(result.state, dataset.features)
+
+
+@pytest.mark.parametrize(
+    ("method", "rule", "after_update"),
+    [
+        ("proden", losses.candidate_posterior, False),
+        ("rc", losses.candidate_posterior, True),
+        ("lws", losses.lws_confidences, False),
+        ("cavl", losses.cavl_confidences, False),
+    ],
+)
+def test_one_step_stores_the_methods_confidences(method, rule, after_update):
+    dataset = blobs(40)
+    _, before = trained(method, dataset, epochs=1, learning_rate=0)
+    result, after = trained(method, dataset, epochs=1, learning_rate=0.05)
+    right, wrong = (after, before) if after_update else (before, after)
+    stored = result.rows["confidences"]
+    np.testing.assert_allclose(stored, rule(right, dataset.candidates), atol=1e-5)
+    assert np.abs(stored - rule(wrong, dataset.candidates)).max() > 0.05
+
+
+def test_valen_links_neighbours_and_turns_its_terms_on_after_the_warm_up():
+    dataset = blobs(40)
+    result, _ = trained("valen", dataset, epochs=4, warm_up=0.5)
+    _, expected = NearestNeighbors().fit(dataset.features).kneighbors(dataset.features, 4)
+    np.testing.assert_array_equal(result.rows["links"], expected)
+    for term in ("reconstruction", "candidate_reconstruction", "graph", "kl", "compatibility"):
+        assert (result.history[term] > 0).tolist() == [False, False, True, True]
+    for table in ("confidences", "distribution"):
+        np.testing.assert_allclose((result.rows[table] * dataset.candidates).sum(1), 1, rtol=1e-5)
+
+
+def test_dirichlet_kl_matches_scipys_entropy():
+    concentration = np.array([0.01, 0.7, 3, 30])
+    expected = -stats.dirichlet.entropy(concentration) - np.log(6)  # Dir(1) has density 3! here.
+    assert valen.dirichlet_kl(concentration) == pytest.approx(expected, rel=1e-4)
+
+
+def test_gamma_draws_have_the_right_law_and_gradient():
+    shapes, context = np.array([0.01, 0.3, 1.01]), Context(step=0, total_steps=1, hyper=None)
+
+    @jax.jit
+    def draw(shapes):
+        return log_gamma_draw(jax.random.key(0), jax.numpy.tile(shapes, (50_000, 1)), context)
+
+    for logs, shape in zip(np.array(draw(shapes), float).T, shapes, strict=True):
+        assert np.isfinite(logs).all()
+        assert stats.kstest(logs, stats.loggamma(shape).cdf).statistic < 0.01
+    # The mean of a Dirichlet is shapes / sum(shapes), and so is known with its gradient.
+    np.testing.assert_allclose(softmax(draw(shapes), 1).mean(0), shapes / shapes.sum(), atol=0.005)
+    gradient = jax.grad(lambda shapes: jax.nn.softmax(draw(shapes))[:, 1].mean())(shapes)
+    assert gradient[1:] == pytest.approx(np.array([1.02, -0.3]) / 1.32**2, rel=0.05)

@@ -1,0 +1,134 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+import scipy.io
+
+from pll_jax import InputError
+from pll_jax.evaluation.experiment import Experiment
+from pll_jax.methods import registry
+from pll_jax.report.table import Score
+from pll_jax.reproduction import published, runner
+from pll_jax.reproduction.cells import Scope
+from pll_jax.reproduction.results import ABSENT, NOT_RUN, Results
+from pll_jax.reproduction.store import Store
+from pll_jax.runs import claim
+from tests.helpers import ROOT, blobs
+
+QUICK = Scope(quick=True)
+DATASET = blobs(90)
+
+
+@pytest.fixture
+def store(tmp_path):
+    variables = {"data": DATASET.features, "partial_target": DATASET.candidates.T}
+    scipy.io.savemat(tmp_path / "lost.mat", variables | {"target": np.eye(4)[DATASET.labels].T})
+    return Store(tmp_path / "results", QUICK)
+
+
+def run(store, *tables, methods=("plknn",)):
+    runner.run_cells(store, tables, methods=methods, data_dir=store.folder.parent)
+    return runner.write_tables(store, tables)
+
+
+def row(table, *labels):
+    (found,) = [values for values in table.rows if tuple(values[: len(labels)]) == labels]
+    return dict(zip(table.columns, found, strict=False))
+
+
+def work_of(table):
+    results = Results(Scope(), Store(ROOT / "nowhere", Scope()).read())
+    runner.TABLES[table](results)
+    return list(results.wanted_cells.values())
+
+
+def test_the_tables_ask_for_the_papers_experiments():
+    synthetic = [cell for cell in work_of("mgpll_2") if cell.plan.method == "mgpll"]
+    assert len({str(cell.task) for cell in synthetic}) == len(synthetic) == 112
+    assert all(c.plan.config.conditional == ("epsilon" in c.candidates) for c in synthetic)
+    assert all(cell.plan.grid == [{}] for cell in work_of("mgpll_2"))
+    assert all(len(cell.plan.grid) == 6 for cell in work_of("mgpll_3"))
+    assert len(work_of("mgpll_3")) == len(work_of("mgpll_4")) == 5 * 6
+    assert len(work_of("causalpll_1")) == 4 * (3 * 3 + 1) * 3
+
+
+def test_published_totals_add_up():
+    counts = np.array([[text.split("/") for text in line] for line in published.MGPLL_2], int)
+    np.testing.assert_array_equal(counts[:4].sum(axis=0), counts[4])
+    assert (counts[:4].sum(axis=2) == 28).all()
+
+
+def test_ours_stands_beside_the_published_and_absent_data_is_named(store):
+    sizes, table = run(store, "mgpll_1", "mgpll_3")
+    assert row(sizes, "Lost", "ours")["Examples"] == "90"
+    assert row(sizes, "Lost", "published")["Examples"] == "1,122"
+    assert row(table, "Lost", "ours")["PL-KNN"].mean > 0.9
+    assert row(table, "Lost", "ours")["SURE"] == NOT_RUN
+    assert row(table, "Lost", "published")["PL-KNN"] == Score(0.424, 0.036)
+    assert row(table, "MSRCv2", "ours")["MGPLL"] == ABSENT
+    assert "Incomplete: 1 of the 6 runs are finished." in table.notes
+    assert str(store.folder.parent) not in (store.folder / "cells.json").read_text()
+    assert not list((store.folder / runner.WORK_DIR).iterdir())
+
+
+def test_a_cell_is_run_once_for_each_revision(store, monkeypatch):
+    run(store, "mgpll_3")
+    monkeypatch.setattr(Experiment, "run", lambda *_: 1 / 0)
+    assert isinstance(row(run(store, "mgpll_3")[0], "Lost", "ours")["PL-KNN"], Score)
+    revised = dataclasses.replace(registry.lookup("plknn"), revision=99)
+    monkeypatch.setitem(registry._METHODS, "plknn", revised)
+    (table,) = run(store, "mgpll_3")
+    assert row(table, "Lost", "ours")["PL-KNN"] == "failed"
+    assert any("ZeroDivisionError" in note for note in table.notes)
+    monkeypatch.undo()
+    monkeypatch.setitem(registry._METHODS, "plknn", revised)
+    run(store, "mgpll_3")
+    assert (len(store.read()["cells"]), store.read()["failures"]) == (2, {})
+
+
+def test_every_setting_is_in_the_key():
+    scopes = [Scope(), QUICK, Scope(seed=1), Scope(settings={"sure": {"max_iterations": 5}})]
+    assert len({scope.cells("lost", "sure")[0].key for scope in scopes}) == 4
+
+
+def test_a_cell_that_another_process_holds_is_left_to_it(store, monkeypatch):
+    (cell,) = QUICK.cells("lost", "plknn")
+    monkeypatch.setattr(Experiment, "settings", lambda *_: {})
+    with claim(store.folder / runner.WORK_DIR / cell.key, {}):
+        run(store, "mgpll_3")
+    assert store.read()["cells"] == store.read()["failures"] == {}
+
+
+def test_a_folder_belongs_to_one_scope_and_one_format(store):
+    run(store, "mgpll_1")
+    with pytest.raises(InputError, match="quick is True there and False here"):
+        run(dataclasses.replace(store, scope=Scope()), "mgpll_1")
+    (store.folder / "cells.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(InputError, match="Upgrade"):
+        run(store, "mgpll_1")
+
+
+def test_marks_and_claims_follow_the_cells():
+    def cell(method, folds):
+        (only,) = Scope().cells("lost", method)
+        return only.key, only.task | {"fold_accuracies": folds}
+
+    cells = [cell("mgpll", [0.5, 0.6]), cell("sure", [0.7, 0.8]), cell("clpl", [0.1, 0.2])]
+    contents = {"datasets": {}, "failures": {}, "cells": dict(cells)}
+    table = runner.TABLES["mgpll_3"](Results(Scope(), contents))
+    ours = row(table, "Lost", "ours")
+    assert (ours["SURE"].mark, ours["SURE"].best, ours["CLPL"].mark) == ("◦", True, "•")
+    assert table.findings[0].startswith("Held in part")
+    assert table.findings[0].endswith("(1 of 2 comparisons). Ahead of it: SURE on Lost.")
+    assert "Win/tie/loss is 1/0/1" in table.findings[1]
+
+
+def test_the_results_page_is_what_the_stored_cells_give(tmp_path):
+    kept = ROOT / "docs" / "results"
+    shutil.copytree(kept / "figures", tmp_path / "figures")
+    for name in ("cells.json", "run.json"):
+        shutil.copy(kept / name, tmp_path)
+    runner.write_tables(Store(tmp_path, Scope()), list(runner.TABLES))
+    assert (tmp_path / "report.md").read_text() == (kept / "report.md").read_text()
