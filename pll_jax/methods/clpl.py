@@ -29,8 +29,8 @@ def build(config: CLPLConfig, task: Task) -> Solver:
             fit = jnp.sum(convex_loss(x @ weights, candidates))
             return jnp.sum(weights**2) / 2 + hyper.cost * fit
 
-        start = jnp.zeros((x.shape[1], task.num_classes))
-        return {"weights": minimize(objective, start, max_iterations=config.max_iterations)}
+        curvature = jnp.tile(1 + 2 * hyper.cost * jnp.sum(x**2, axis=0)[:, None], task.num_classes)
+        return {"weights": minimize(objective, curvature, config.max_iterations)}
 
     return Solver(fit=fit, logits=linear_logits)
 

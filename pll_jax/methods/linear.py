@@ -29,8 +29,17 @@ def squared_hinge(margins: Array) -> Array:
     return jnp.square(jax.nn.relu(1 - margins))
 
 
-def minimize(objective: Callable[[Array], Array], start: Array, *, max_iterations: int) -> Array:
-    """L-BFGS on a convex function that is never negative, until it stops falling."""
+def minimize(function: Callable[[Array], Array], curvature: Array, max_iterations: int) -> Array:
+    """L-BFGS from zero on a convex function that is never negative, until it stops falling.
+
+    `curvature` has the shape of the solution, and estimates the Hessian's diagonal. The search
+    works in units that even it out.
+    """
+    unit, start = jax.lax.rsqrt(curvature), jnp.zeros_like(curvature)
+
+    def objective(scaled: Array) -> Array:
+        return function(unit * scaled)
+
     search = optax.scale_by_backtracking_linesearch(
         max_backtracking_steps=30, decrease_factor=0.5, increase_factor=jnp.inf, store_grad=True
     )
@@ -45,4 +54,4 @@ def minimize(objective: Callable[[Array], Array], start: Array, *, max_iteration
         return jnp.where(is_falling, x + update, x), state, iteration + 1, is_falling
 
     first = (start, solver.init(start), 0, True)
-    return jax.lax.while_loop(lambda c: c[3] & (c[2] < max_iterations), iterate, first)[0]
+    return unit * jax.lax.while_loop(lambda c: c[3] & (c[2] < max_iterations), iterate, first)[0]

@@ -1,12 +1,13 @@
 """PALOC (Wu and Zhang, 2018): one-against-one votes, and a second stage stacked on them.
 
-Every binary learner is linear, with a squared hinge. All those of a stage are solved as one sum.
+Every binary learner is a squared-hinge SVM, linear in the features or in Nyström's features of a
+Gaussian kernel. All those of a stage are solved as one sum.
 """
 
 import dataclasses
 import functools
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,12 @@ import numpy as np
 from jax import Array
 
 from pll_jax.errors import InputError
+from pll_jax.methods.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.methods.linear import minimize, squared_hinge, with_bias
 from pll_jax.training.config import BaseConfig, regularisation_grid, setting
 from pll_jax.training.protocol import PRNGKey, Solver, State, Task
 
-GRID = regularisation_grid(["cost"], [1e-3], [1e-2], [1e-1])
+GRID = regularisation_grid(["cost"], [0.3], [3.0], [30.0])
 
 MOST_WEIGHTS = 50_000_000
 MOST_TABLE_ENTRIES = 600_000_000
@@ -29,18 +31,22 @@ _VOTES_AT_ONCE = 2**22
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PALOCConfig(BaseConfig):
-    cost: float = setting(0.1, traced=True)
+    cost: float = setting(3.0, traced=True)
+    kernel: Literal["gaussian", "linear"] = "gaussian"
+    landmarks: int = 256
     mu: float = 10.0
     max_iterations: int = 100
 
 
 def build(config: PALOCConfig, task: Task) -> Solver:
+    width = config.landmarks if config.kernel == "gaussian" else task.num_features
+
     def check(candidates: np.ndarray) -> tuple[str, ...]:
-        weights = math.comb(task.num_classes, 2) * (task.num_features + 1)
-        entries = int(candidates.sum()) * (task.num_features + task.num_classes)
+        weights = math.comb(task.num_classes, 2) * (width + 1)
+        entries = int(candidates.sum()) * (width + task.num_classes)
         for what, size, most in (
-            ("pairs of classes x features", weights, MOST_WEIGHTS),
-            ("candidate labels x (features + classes)", entries, MOST_TABLE_ENTRIES),
+            ("pairs of classes x inputs", weights, MOST_WEIGHTS),
+            ("candidate labels x (inputs + classes)", entries, MOST_TABLE_ENTRIES),
         ):
             if size > most:
                 raise InputError(
@@ -49,13 +55,14 @@ def build(config: PALOCConfig, task: Task) -> Solver:
                 )
         return ()
 
-    def fit(_: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
-        x, limit = with_bias(features), config.max_iterations
-        state = fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper.cost, limit)
+    def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
+        state = _fit_inputs(key, features, width) if config.kernel == "gaussian" else {}
+        x, limit = _inputs(state, features), config.max_iterations
+        state |= fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper.cost, limit)
         return state | {"stacked": fit_stacked(state, x, candidates, hyper.cost, limit)}
 
     def logits(state: State, features: Array) -> Array:
-        x = with_bias(features)
+        x = _inputs(state, features)
         h = x @ state["stacked"]
         # The last term is less than one vote, so it only breaks ties.
         return votes(state, x) + config.mu * (h > 0) + jax.nn.sigmoid(h) / 2
@@ -78,19 +85,14 @@ def fit_pairs(
     can_vote = (sides[j, k] > 0) & (sides[k, j] > 0)
     takes_part = ~candidates[rows] & (rows >= 0)[..., None] & can_vote[pair_of[owners]][:, None]
     blocks = x[rows]
-    # Pairs differ widely in their number of rows. These units even out their curvature.
-    curvature = 2 * cost * (sides[j, k] + sides[k, j])[:, None] * jnp.mean(x**2, axis=0)
-    unit = jax.lax.rsqrt(1 + curvature)
 
-    def objective(scaled: Array) -> Array:
-        weights = unit * scaled
+    def objective(weights: Array) -> Array:
         margins = jnp.einsum("bnd,bkd->bnk", blocks, weights[pair_of[owners]])
         hinges = squared_hinge(margins * sign[owners][:, None])
         return jnp.sum(weights**2) / 2 + cost * jnp.sum(hinges, where=takes_part)
 
-    start = jnp.zeros_like(unit)
-    pairs = unit * minimize(objective, start, max_iterations=max_iterations)
-    return {"pairs": pairs, "can_vote": can_vote}
+    curvature = 1 + 2 * cost * (sides[j, k] + sides[k, j])[:, None] * jnp.mean(x**2, axis=0)
+    return {"pairs": minimize(objective, curvature, max_iterations), "can_vote": can_vote}
 
 
 @functools.partial(jax.jit, static_argnames="max_iterations")
@@ -110,8 +112,8 @@ def fit_stacked(
     def objective(u: Array) -> Array:
         return jnp.sum(u * (metric @ u)) / 2 + cost * jnp.sum(squared_hinge(sign * (x @ u)))
 
-    start = jnp.zeros((x.shape[1], candidates.shape[1]))
-    return minimize(objective, start, max_iterations=max_iterations)
+    curvature = jnp.diag(metric) + 2 * cost * jnp.sum(x**2, axis=0)
+    return minimize(objective, jnp.tile(curvature[:, None], candidates.shape[1]), max_iterations)
 
 
 def votes(state: State, x: Array) -> Array:
@@ -125,6 +127,21 @@ def votes(state: State, x: Array) -> Array:
         x,
         batch_size=max(_VOTES_AT_ONCE // num_classes**2, 1),
     )
+
+
+@functools.partial(jax.jit, static_argnames="landmarks")
+def _fit_inputs(key: PRNGKey, features: Array, landmarks: int) -> State:
+    kernel, values = fit_kernel(key, features, landmarks)
+    return {"kernel": kernel, "mean_values": values.mean(axis=0), "whitening": whitening(kernel)}
+
+
+@jax.jit
+def _inputs(state: State, features: Array) -> Array:
+    """What the binary learners read."""
+    if "kernel" in state:
+        values = kernel_values(state["kernel"], features) - state["mean_values"]
+        features = jnp.matmul(values, state["whitening"], precision="highest")
+    return with_bias(features)
 
 
 def _pair_tables(num_classes: int) -> tuple[Array, Array]:

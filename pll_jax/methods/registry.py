@@ -65,7 +65,9 @@ _METHODS = {
     "valen": _deep(valen.build, valen.VALENConfig(), on_images=valen.ON_IMAGES),
     "cc": _deep(single_loss.build_cc),
     "rc": _deep(single_loss.build_rc),
-    "lws": _deep(single_loss.build_lws, single_loss.LWSConfig()),
+    "lws": _deep(
+        single_loss.build_lws, single_loss.LWSConfig(), on_images=single_loss.LWS_ON_IMAGES
+    ),
     "cavl": _deep(single_loss.build_cavl),
     "supervised": _deep(single_loss.build_supervised, uses_true_labels=True),
     "plknn": Entry(plknn.build, plknn.PLKNNConfig(), plknn.GRID),

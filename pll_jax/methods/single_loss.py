@@ -11,9 +11,13 @@ from pll_jax.methods.classifier import ClassifierConfig, build_classifier
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Method, Task
 
+# Faster steps saturate LWS's sigmoids early, and the classes that they lose never come back.
+LWS_ON_IMAGES = {"learning_rate": 1e-4}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LWSConfig(ClassifierConfig):
+    learning_rate: float = setting(5e-4, traced=True)
     beta: float = setting(1.0, traced=True)
 
 

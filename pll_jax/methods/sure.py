@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from pll_jax.errors import InputError
-from pll_jax.networks.mlp import flatten
+from pll_jax.methods.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.training.config import BaseConfig, regularisation_grid, setting
 from pll_jax.training.protocol import PRNGKey, Solver, State, Task
 
@@ -19,8 +19,6 @@ GRID = regularisation_grid(["beta"], [0.01], [0.05], [0.3])
 MOST_ROWS = 200_000
 
 _TOLERANCE = 1e-3
-# Smaller eigenvalues of the landmarks' kernel, relative to the largest, are rounding noise.
-_LEAST_EIGENVALUE = 1e-6
 
 # From centred targets to the coefficients A and the centred fit.
 Regression = Callable[[Array], tuple[Array, Array]]
@@ -52,20 +50,12 @@ def build(config: SUREConfig, _: Task) -> Solver:
     @jax.jit
     @jax.default_matmul_precision("highest")
     def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
-        x, is_exact = flatten(features), len(features) <= config.exact_rows
-        center = jnp.mean(x, axis=0)
-        x -= center
-        basis = x if is_exact else x[jax.random.permutation(key, len(x))[: config.landmarks]]
-        squared = _squared_distances(x, basis)
-        # Each basis row meets itself once, which is no pair.
-        width = jnp.sum(jnp.sqrt(squared)) / max((len(x) - 1) * len(basis), 1)
-        width = jnp.where(width > 0, width, 1)
-        kernel = _gaussian(squared, width)
+        is_exact = len(features) <= config.exact_rows
+        kernel, values = fit_kernel(key, features, len(features) if is_exact else config.landmarks)
         if is_exact:
-            regress = _exact_regression(kernel, hyper.beta)
+            regress = _exact_regression(values, hyper.beta)
         else:
-            among_basis = _gaussian(_squared_distances(basis, basis), width)
-            regress = _nystrom_regression(kernel, among_basis, hyper.beta)
+            regress = _nystrom_regression(values, whitening(kernel), hyper.beta)
 
         def iterate(carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
             p, iteration, _ = carry
@@ -76,13 +66,12 @@ def build(config: SUREConfig, _: Task) -> Solver:
         first = (candidates / jnp.sum(candidates, axis=1, keepdims=True), 0, True)
         p, *_ = jax.lax.while_loop(lambda c: c[2] & (c[1] < config.max_iterations), iterate, first)
         a, _ = regress(p - p.mean(axis=0))
-        bias = p.mean(axis=0) - kernel.mean(axis=0) @ a
-        return {"center": center, "basis": basis, "width": width, "coefficients": a, "bias": bias}
+        bias = p.mean(axis=0) - values.mean(axis=0) @ a
+        return {"kernel": kernel, "coefficients": a, "bias": bias}
 
     @jax.default_matmul_precision("highest")
     def logits(state: State, features: Array) -> Array:
-        squared = _squared_distances(flatten(features) - state["center"], state["basis"])
-        return _gaussian(squared, state["width"]) @ state["coefficients"] + state["bias"]
+        return kernel_values(state["kernel"], features) @ state["coefficients"] + state["bias"]
 
     return Solver(fit=fit, logits=logits, check=check)
 
@@ -108,16 +97,6 @@ def sharpen(outputs: Array, candidates: Array, strength: Array | float) -> Array
     return lowered(support)
 
 
-def _squared_distances(first: Array, second: Array) -> Array:
-    """Rounding grows with the distance from the origin, so the points should be centred."""
-    norms = jnp.sum(first**2, axis=1)[:, None] + jnp.sum(second**2, axis=1)
-    return jnp.maximum(norms - 2 * first @ second.T, 0)
-
-
-def _gaussian(squared: Array, width: Array) -> Array:
-    return jnp.exp(-squared / (2 * width**2))
-
-
 def _exact_regression(kernel: Array, beta: Array) -> Regression:
     """Solves ``(H K H + beta I) A = H P``. The fit ``H K A`` is then ``H P - beta A``."""
     means = kernel.mean(axis=0)
@@ -131,10 +110,8 @@ def _exact_regression(kernel: Array, beta: Array) -> Regression:
     return regress
 
 
-def _nystrom_regression(kernel: Array, among_basis: Array, beta: Array) -> Regression:
+def _nystrom_regression(kernel: Array, whiten: Array, beta: Array) -> Regression:
     """Ridge regression on features whose products approximate the kernel."""
-    values, vectors = jnp.linalg.eigh(among_basis)
-    whiten = vectors * jnp.where(values > _LEAST_EIGENVALUE * values[-1], values**-0.5, 0)
     features = (kernel - kernel.mean(axis=0)) @ whiten
     solve = _ridge_solver(features.T @ features, beta)
 

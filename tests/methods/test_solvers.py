@@ -117,12 +117,18 @@ def test_paloc_matches_scikit_learns_svms_pair_by_pair():
         for winner, s in zip(votes(x).argmax(axis=1), mask, strict=True)
     ]
     h = stacked(new) @ np.array([svm(stacked(x), column) for column in np.transpose(refined)]).T
-    model = fit("paloc", Dataset(X, mask), cost=0.5)
+    model = fit("paloc", Dataset(X, mask), cost=0.5, kernel="linear")
     np.testing.assert_allclose(new @ model._state["stacked"], h, atol=0.02)
     is_clear = np.abs(np.c_[h, stacked(new)[:, 4:]]).min(axis=1) > 0.02
     assert is_clear.sum() > 30
     expected = votes(new) + 10 * (h > 0)
     np.testing.assert_array_equal(np.floor(model.logits(NEW))[is_clear], expected[is_clear])
+
+
+def test_palocs_kernel_separates_what_no_line_can():
+    labels = (np.linalg.norm(X, axis=1) > np.median(np.linalg.norm(X, axis=1))).astype(int)
+    rings = Dataset(np.r_[X, -X], np.eye(2)[np.r_[labels, labels]])
+    assert np.mean(fit("paloc", rings, landmarks=30, cost=30).predict(X) == labels) > 0.9
 
 
 def quadratic_programme(q, s, strength):
@@ -174,13 +180,13 @@ def test_sure_announces_its_approximation(caplog):
     with caplog.at_level(logging.WARNING, "pll_jax"):
         model = fit("sure", exact_rows=50, landmarks=30)
     assert "approximates its kernel from 30" in caplog.text
-    assert len(model._state["basis"]) == 30
+    assert len(model._state["kernel"]["basis"]) == 30
     assert np.mean(model.predict(NEW) == fit("sure").predict(NEW)) > 0.9
 
 
 @pytest.mark.parametrize(
     ("method", "rows", "features", "classes"),
-    [("sure", 200_001, 1, 2), ("paloc", 2, 100, 1000), ("paloc", 1000, 1, 800)],
+    [("sure", 200_001, 1, 2), ("paloc", 2, 100, 1000), ("paloc", 2500, 1, 400)],
 )
 def test_a_task_past_the_limit_is_refused_with_an_alternative(method, rows, features, classes):
     with pytest.raises(InputError, match=f"too large for {method}.*Use proden"):
