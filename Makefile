@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint format
+.PHONY: install demo test lint format results
 
 install: $(INSTALLED)
 
@@ -17,6 +17,10 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# Runs the cells that docs/results lacks, and writes the results page anew.
+results: $(INSTALLED)
+	$(BIN)/python -m experiments.reproduce --table=all --output_dir=docs/results $(FLAGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

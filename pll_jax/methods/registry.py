@@ -96,8 +96,12 @@ def register_method(
     _METHODS[name] = Entry(build, config or Config(), grid)
 
 
+def method_names() -> list[str]:
+    return list(_METHODS)
+
+
 def lookup(name: str) -> Entry:
-    require_choice("method", name, list(_METHODS))
+    require_choice("method", name, method_names())
     return _METHODS[name]
 
 

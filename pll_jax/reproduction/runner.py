@@ -79,11 +79,12 @@ def run_cells(
         and cell.plan.method in (methods or [cell.plan.method])
         and load(cell.dataset) is not None
     ]
-    for number, cell in enumerate(todo, start=1):
+    # An ablation waits for its full model, which another process may have had in the first pass.
+    for number, cell in enumerate([*todo, *(cell for cell in todo if cell.selected_by)], start=1):
         dataset = load(cell.dataset)
         assert dataset is not None
         with contextlib.suppress(BusyError):  # Another process is on it.
-            _run_cell(store, cell, dataset, devices, f"{number}/{len(todo)}")
+            _run_cell(store, cell, dataset, devices, f"{min(number, len(todo))}/{len(todo)}")
 
 
 def write_tables(store: Store, tables: Sequence[str]) -> list[Table]:

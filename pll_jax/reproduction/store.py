@@ -86,7 +86,8 @@ class Store:
 
     def add_failure(self, cell: Cell, message: str) -> None:
         with self._changing() as contents:
-            contents["failures"][cell.key] = message
+            if cell.key not in contents["cells"]:  # Another process may have finished it.
+                contents["failures"][cell.key] = message
 
     @contextmanager
     def _changing(self) -> Iterator[Contents]:

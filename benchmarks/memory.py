@@ -1,0 +1,55 @@
+"""Peak memory and time of one fold on synthetic data of Yahoo! News's shape. For Linux and macOS.
+
+python -m benchmarks.memory --methods=sure,paloc
+"""
+
+import concurrent.futures
+import multiprocessing
+import resource
+import sys
+import time
+
+import numpy as np
+from absl import flags
+
+import pll_jax
+from pll_jax.cli import command
+from pll_jax.methods.registry import method_names
+
+ROWS, FEATURES, CLASSES, MEAN_CANDIDATES = 22_991, 163, 219, 1.91
+
+
+def synthetic_news() -> pll_jax.Dataset:
+    """Gaussian classes whose sizes fall with their rank, as those of names in the news do."""
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, CLASSES + 1)
+    labels = rng.choice(CLASSES, ROWS, p=shares / shares.sum())
+    features = 0.4 * rng.normal(size=(CLASSES, FEATURES))[labels] + rng.normal(
+        size=(ROWS, FEATURES)
+    )
+    q = (MEAN_CANDIDATES - 1) / (CLASSES - 1)
+    mask = pll_jax.data.uniform_candidates(labels, CLASSES, q=q)
+    return pll_jax.Dataset(features, mask, labels=labels)
+
+
+def measure(method: str) -> str:
+    dataset, is_test = synthetic_news(), np.arange(ROWS) % 10 == 0
+    training, test, started = dataset.take(~is_test), dataset.take(is_test), time.monotonic()
+    predictions = pll_jax.fit(training, method, progress=False).predict(test.features)
+    seconds, accuracy = time.monotonic() - started, np.mean(predictions == test.labels)
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return f"{method:<12}{peak / 1e9:5.1f} GB{seconds:6.0f} s{accuracy:8.1%} accuracy"
+
+
+def main() -> None:
+    # A process for each method, since a process's peak never falls.
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        for line in pool.map(measure, flags.FLAGS.methods):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    flags.DEFINE_list("methods", method_names(), "The methods to measure.")
+    command.run(main)
