@@ -3,10 +3,13 @@
 import contextlib
 import dataclasses
 import logging
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from pll_jax.data.dataset import Dataset, candidates_of
 from pll_jax.data.validation import as_seed
@@ -23,12 +26,12 @@ from pll_jax.evaluation.experiment import (
 )
 from pll_jax.evaluation.plan import Plan
 from pll_jax.evaluation.significance import paired_t_test
-from pll_jax.files import PathLike, digest, write_array, write_json
+from pll_jax.files import PathLike, digest, read_json, write_array, write_json
 from pll_jax.fitting import task_of
 from pll_jax.report import formats
 from pll_jax.report.comparison import comparison_table
 from pll_jax.report.page import write_report
-from pll_jax.runs import claim, environment
+from pll_jax.runs import SETTINGS_FILE, claim, environment, require_settings
 from pll_jax.synthetic import CandidateSource
 from pll_jax.training.config import Grid
 
@@ -135,13 +138,13 @@ def plan_all(
 def identity(experiments: Sequence[Experiment]) -> dict[str, Any]:
     """The settings of a comparison. Its experiments differ in their plans alone."""
     plans = {experiment.plan.method: experiment.plan.settings for experiment in experiments}
-    first = experiments[0]
-    return first.task_settings(first.seeds) | {"folds": first.plan.folds, "plans": plans}
+    return _shared_settings(experiments[0]) | {"plans": plans}
 
 
 def run_comparison(experiments: Sequence[Experiment], output_dir: PathLike) -> Comparison:
     settings, first = identity(experiments), experiments[0]
-    with claim(output_dir, settings) as folder:
+    with claim(output_dir, _shared_settings(first)) as folder:
+        _take_over(experiments, folder)
         source = _share_task(first, folder)
         results = {
             experiment.plan.method: _run(dataclasses.replace(experiment, source=source), folder)
@@ -168,11 +171,40 @@ def _share_task(experiment: Experiment, folder: Path) -> CandidateSource:
     return dataclasses.replace(experiment.source, masks=masks)
 
 
+def _shared_settings(experiment: Experiment) -> dict[str, Any]:
+    return experiment.task_settings(experiment.seeds) | {"folds": experiment.plan.folds}
+
+
+def _take_over(experiments: Sequence[Experiment], folder: Path) -> None:
+    """A comparison may gain methods, but not lose or change one. Those that failed start afresh."""
+    earlier = (
+        read_json(folder / METRICS_FILE)["methods"] if (folder / METRICS_FILE).exists() else {}
+    )
+    failed = {_home(folder, name) for name in earlier if "error" in earlier[name]}
+    wanted = {_home(folder, experiment.plan.method): experiment for experiment in experiments}
+    for home in {path.parent for path in folder.glob(f"methods/*/{SETTINGS_FILE}")} - failed:
+        if home not in wanted:
+            raise InputError(
+                f"{folder} holds a comparison that also has {home.name}. Name that method too, or "
+                "choose another output folder."
+            )
+        settings = wanted[home].settings(wanted[home].seeds)
+        require_settings(home, settings, cure="Choose another output folder.")
+    for home in failed:
+        shutil.rmtree(home, ignore_errors=True)
+    if failed:  # From here on, their folders hold new work.
+        (folder / METRICS_FILE).unlink()
+
+
+def _home(folder: Path, method: str) -> Path:
+    name = method if plain_name(method) == method else f"{plain_name(method)}-{digest(method)}"
+    return folder / "methods" / name
+
+
 def _run(experiment: Experiment, folder: Path) -> Metrics:
     method = experiment.plan.method
-    name = method if plain_name(method) == method else f"{plain_name(method)}-{digest(method)}"
     try:
-        return experiment.run(folder / "methods" / name)
+        return experiment.run(_home(folder, method))
     except Exception as error:  # A user's own method may raise anything.
         _log.warning("%s failed: %s", method, describe_failure(error))
         _log.debug("Where it failed:", exc_info=True)
@@ -185,5 +217,7 @@ def _add_t_tests(results: dict[str, Metrics]) -> None:
         results[name]["t_tests"] = {
             rival: paired_t_test(own, theirs)._asdict()
             for rival, theirs in scores.items()
-            if rival != name and len(own) > 1
+            # Seeds that change neither method's score are one observation, not several.
+            if rival != name
+            and ("fold_covering_rates" in results[name] or np.ptp(own) or np.ptp(theirs))
         }

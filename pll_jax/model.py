@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.preprocessing import Scaler
 from pll_jax.data.validation import as_candidates, as_features, as_labels, as_pixels
-from pll_jax.errors import InputError
+from pll_jax.errors import InputError, name_rows
 from pll_jax.files import PathLike
 from pll_jax.losses import candidate_posterior
 from pll_jax.methods.registry import build_method, configure
@@ -52,7 +52,13 @@ class Model:
 
     def logits(self, features: Any) -> np.ndarray:
         """Class scores, ``[n, C]``."""
-        return np.asarray(self._run(self._functions.logits, self._checked(features)))
+        features = self._checked(features)
+        logits = np.asarray(self._run(self._functions.logits, features))
+        if logits.shape != (expected := (len(features), self._task.num_classes)):
+            raise InputError(f"{self.method} gave logits of shape {logits.shape}, not {expected}.")
+        if broken := np.flatnonzero(~np.isfinite(logits).all(axis=1)).tolist():
+            raise InputError(f"{self.method} gave non-finite logits for {name_rows(broken)}.")
+        return logits
 
     def predict_proba(self, features: Any, *, candidates: Any = None) -> np.ndarray:
         """Class probabilities, ``[n, C]``; over each row's `candidates` alone, if given."""

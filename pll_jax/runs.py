@@ -29,7 +29,15 @@ _RESULT_PATTERNS = (
     "*.npz",
     "*.csv",
     "*.png",
+    "*.tex",
+    "report.*",
+    "comparison.*",
+    "causalpll_*.md",
+    "mgpll_*.md",
+    "figures",
+    "methods",
     "models",
+    "unfinished",
     CHECKPOINT_DIR,
 )
 _DIFFERENCES_SHOWN = 4

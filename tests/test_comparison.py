@@ -1,6 +1,7 @@
 import dataclasses
 import json
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,7 +9,7 @@ from scipy import stats
 import pll_jax
 from pll_jax import InputError
 from pll_jax.evaluation.significance import paired_t_test
-from pll_jax.methods import registry
+from pll_jax.methods import registry, sure
 from tests.helpers import blobs, contents
 
 DATASET = blobs(90)
@@ -66,15 +67,70 @@ def test_a_finished_comparison_is_not_run_again_and_another_is_refused(tmp_path)
     assert json.loads(before[tmp_path / "metrics.json"])["methods"]["plknn"]["test_accuracy"] > 0.9
 
 
-def test_a_test_split_is_used_with_a_search_and_pairs_seeds():
+def test_a_test_split_is_used_with_a_search():
     dataset = dataclasses.replace(DATASET, test=blobs(40, seed=1))
     grids = {"plknn": {"neighbours": [90, 5]}}
     result = compare(dataset, ["plknn", "../first"], folds=None, grids=grids, seeds=[0, 1])
     knn, first = result.metrics["methods"].values()
     assert first["seed_accuracies"] == [0.25, 0.25]
     assert knn["test_accuracy"] > 0.9
-    assert knn["t_tests"]["../first"]["outcome"] == "win"
-    assert "need several folds or seeds" in str(compare(dataset, folds=None))
+    # Neither depends on the seed, so the two seeds are no sample.
+    assert knn["t_tests"] == first["t_tests"] == {}
+    assert "A t-test needs several folds" in str(result)
+
+
+def test_seeds_that_change_a_score_are_paired():
+    def guess(config, task):
+        return pll_jax.Solver(
+            fit=lambda key, *_: {"weights": jax.random.normal(key, (6, 4))},
+            logits=lambda state, x: x @ state["weights"],
+        )
+
+    pll_jax.register_method("guess", guess, config=pll_jax.BaseConfig())
+    dataset = dataclasses.replace(DATASET, test=blobs(40, seed=1))
+    knn, random = (
+        compare(dataset, ["plknn", "guess"], folds=None, seeds=range(4)).metrics["methods"].values()
+    )
+    expected = stats.ttest_rel(knn["seed_accuracies"], random["seed_accuracies"]).pvalue
+    assert knn["t_tests"]["guess"]["p_value"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("state", "logits", "message"),
+    [
+        (np.ones(1), lambda _, x: x[:, :4], "must return a dict"),
+        ({"w": np.ones(1)}, lambda _, x: x[:, :1], "logits of shape (30, 1), not (30, 4)"),
+        ({"w": np.ones(1)}, lambda _, x: x[:, :4] * np.nan, "non-finite logits for rows 0, 1"),
+    ],
+)
+def test_a_mistake_in_a_method_is_named_and_its_cure_takes_effect(state, logits, message, tmp_path):
+    solver = pll_jax.Solver(fit=lambda *_: state, logits=logits)
+    pll_jax.register_method("mine", lambda *_: solver, config=pll_jax.BaseConfig())
+    options = {"methods": ["mine"], "grids": {}, "output_dir": tmp_path}
+    assert message in compare(**options).metrics["methods"]["mine"]["error"]
+    pll_jax.register_method("mine", first_class, config=pll_jax.BaseConfig())
+    assert "error" not in compare(**options).metrics["methods"]["mine"]
+
+
+def test_a_comparison_gains_methods_but_loses_none(tmp_path):
+    compare(methods=["../first"], grids={}, output_dir=tmp_path)
+    assert "plknn" in str(compare(methods=["plknn", "../first"], output_dir=tmp_path))
+    assert len(CALLS) == 3
+    with pytest.raises(InputError, match="also has plknn"):
+        compare(methods=["../first"], grids={}, output_dir=tmp_path)
+
+
+def test_a_users_own_report_is_not_replaced(tmp_path):
+    (tmp_path / "report.md").write_text("mine")
+    with pytest.raises(InputError, match=r"such as report\.md"):
+        compare(output_dir=tmp_path)
+
+
+def test_a_solver_refuses_before_the_search(monkeypatch, capsys):
+    monkeypatch.setattr(sure, "MOST_ROWS", 59)
+    result = compare(methods=["sure"], grids={}, progress=True)
+    assert "too large for sure: it has 60" in result.metrics["methods"]["sure"]["error"]
+    assert "selection" not in capsys.readouterr().err
 
 
 def test_without_true_labels_the_covering_rate_is_compared():
@@ -90,6 +146,7 @@ def test_without_true_labels_the_covering_rate_is_compared():
         ({"methods": "plknn"}, "list of one or more names"),
         ({"settings": {"sure": {}}}, "method of this comparison 'sure'"),
         ({"settings": {"plknn": {"epochs": 1}}}, "Unknown setting 'epochs'"),
+        ({"criterion": "training_loss", "grids": {}}, "plknn logs no loss"),
         ({"folds": 91}, "not 91"),
         ({"seeds": []}, "at least one seed"),
     ],

@@ -106,7 +106,7 @@ class Experiment:
 
     def settings(self, seeds: Sequence[int]) -> dict[str, Any]:
         """All that decides the result, and nothing else: no paths and no devices."""
-        return {"method": self.plan.method} | self.task_settings(seeds) | self.plan.settings
+        return self.task_settings(seeds) | self.plan.settings
 
     def task_settings(self, seeds: Sequence[int]) -> dict[str, Any]:
         return {

@@ -9,8 +9,8 @@ from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.errors import InputError, require_choice
 from pll_jax.evaluation import selection
 from pll_jax.evaluation.selection import Point
-from pll_jax.methods.registry import configure, default_grid
-from pll_jax.training.config import BaseConfig, Grid, changed
+from pll_jax.methods.registry import configure, default_grid, lookup
+from pll_jax.training.config import BaseConfig, Config, Grid, changed
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,8 @@ class Plan:
         config = configure(method, settings, pixels=pixels)
         grid = default_grid(method, settings, pixels=pixels) if grid is None else grid
         points = selection.expand(grid, config, [*settings, *(["scaling"] if pixels else [])])
+        if criterion == selection.TRAINING_LOSS and points[1:] and not isinstance(config, Config):
+            raise InputError(f"{method} logs no loss to select by. Choose another criterion.")
         folds = int(folds) if isinstance(folds, numbers.Integral) else folds
         return cls(method=method, config=config, folds=folds, grid=points, criterion=criterion)
 
@@ -49,7 +51,9 @@ class Plan:
         """For the record of a run."""
         search = {"folds": self.folds, "grid": self.grid, "criterion": self.criterion}
         is_plain = self.folds is None and self.grid == [{}]
-        return ({} if is_plain else search) | {"config": dataclasses.asdict(self.config_at({}))}
+        method = {"method": self.method, "revision": lookup(self.method).revision}
+        config = dataclasses.asdict(self.config_at({}))
+        return method | ({} if is_plain else search) | {"config": config}
 
     def require_fit(self, dataset: Dataset) -> None:
         training_rows = len(dataset)

@@ -52,6 +52,7 @@ def select(
     """The record of a search: the point `selected` in each fold, and the `selection_scores`."""
     if len(points) == 1:
         return {"selected": [points[0]] * len(folds)}
+    sweep.require_fit([dataclasses.replace(f, config=changed(f.config, points[0])) for f in folds])
     scores = _score_grid(sweep, folds, points, criterion, folder)
     best = [points[index] for index in scores.argmax(axis=0)]
     return {"selected": best, "selection_scores": scores.tolist()}

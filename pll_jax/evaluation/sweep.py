@@ -37,6 +37,13 @@ class Sweep:
     devices: int | None
     progress: bool
 
+    def require_fit(self, jobs: Sequence[Job]) -> None:
+        """Lets a solver refuse the final jobs before a search on smaller ones begins."""
+        for job in jobs:
+            functions = build_method(self.method, job.config, task_of(self.dataset))
+            if isinstance(functions, Solver):
+                functions.check(job.candidates)
+
     def chunks(self, jobs: Sequence[Job]) -> Iterator[list[int]]:
         """The positions of jobs that can train together."""
         groups: dict[object, list[int]] = {}

@@ -43,10 +43,11 @@ def build(config: PALOCConfig, task: Task) -> Solver:
 
     def check(candidates: np.ndarray) -> tuple[str, ...]:
         weights = math.comb(task.num_classes, 2) * (width + 1)
-        entries = int(candidates.sum()) * (width + task.num_classes)
+        per_label = width + task.num_classes + width * task.num_classes // _BLOCK_ROWS
+        entries = int(candidates.sum()) * per_label
         for what, size, most in (
             ("pairs of classes x inputs", weights, MOST_WEIGHTS),
-            ("candidate labels x (inputs + classes)", entries, MOST_TABLE_ENTRIES),
+            ("the size of its working tables", entries, MOST_TABLE_ENTRIES),
         ):
             if size > most:
                 raise InputError(

@@ -76,6 +76,7 @@ _METHODS = {
     "paloc": Entry(paloc.build, paloc.PALOCConfig(), paloc.GRID),
     "sure": Entry(sure.build, sure.SUREConfig(), sure.GRID),
 }
+_BUILT_IN = frozenset(_METHODS)
 
 
 def register_method(
@@ -84,15 +85,17 @@ def register_method(
     """Adds a method, which then works wherever a method's name is taken.
 
     Args:
-        name: A name that is not yet in use.
+        name: Not that of a built-in method. It replaces an earlier one of your own.
         build: Makes a `Method` or a `Solver` from the config and a `Task`. In the config that it
             gets, traced fields are None: the functions read them from ``hyper``.
         config: The default settings: a `Config`, for a solver a `BaseConfig`, or an instance of a
             subclass.
         grid: The settings that cross-validation chooses among by default; see `cross_validate`.
     """
-    if name in _METHODS:
+    if name in _BUILT_IN:
         raise InputError(f"A method named {name!r} is registered already. Choose another name.")
+    if not isinstance(config, BaseConfig | None):
+        raise InputError(f"config must be an instance, such as Config(), not {config!r}.")
     _METHODS[name] = Entry(build, config or Config(), grid)
 
 

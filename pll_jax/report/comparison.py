@@ -13,6 +13,7 @@ def comparison_table(metrics: Mapping[str, Any]) -> Table:
     finished = {name: result for name, result in results.items() if "error" not in result}
     leader = next(iter(finished), None)
     tests = finished[leader]["t_tests"] if leader else {}
+    is_tested = any(result["t_tests"] for result in finished.values())
     marks = {name: MARKS.get(test["outcome"], "") for name, test in tests.items()}
     scores = [Score.of(paired_scores(m), marks.get(name, "")) for name, m in finished.items()]
     shown = dict(zip(finished, with_best(scores), strict=True))
@@ -22,7 +23,7 @@ def comparison_table(metrics: Mapping[str, Any]) -> Table:
             return [name, f"failed: {results[name]['error']}"]
         outcomes = [test["outcome"] for test in finished[name]["t_tests"].values()]
         seconds = f"{finished[name]['train_seconds']:.1f}"
-        return [name, shown[name], seconds, *([tally(outcomes)] if tests else [])]
+        return [name, shown[name], seconds, *([tally(outcomes)] if is_tested else [])]
 
     is_labelled = all("test_accuracy" in result for result in finished.values())
     score = "Accuracy" if is_labelled else "Covering rate"
@@ -31,17 +32,17 @@ def comparison_table(metrics: Mapping[str, Any]) -> Table:
     notes = [f"{score} in percent, over {splits}{f' and {seeds} seeds' if seeds > 1 else ''}."]
     if finished:
         notes.append(f"A training row has {metrics['mean_candidates']:.2f} candidates on average.")
-    if tests:
+    if is_tested:
         notes.append(
             f"Win/tie/loss counts paired t-tests at {LEVEL} against each other method. "
             f"{MARKS['win']} or {MARKS['loss']}: {leader} is significantly better, or worse."
         )
-    elif len(finished) > 1:
-        notes.append("T-tests need several folds or seeds.")
+    if any(len(result["t_tests"]) < len(finished) - 1 for result in finished.values()):
+        notes.append("A t-test needs several folds, or several seeds that change a score.")
     return Table(
         name="comparison",
         title=f"Methods on {metrics['dataset']}",
-        columns=["Method", score, "Training (s)", *(["Win/tie/loss"] if tests else [])],
+        columns=["Method", score, "Training (s)", *(["Win/tie/loss"] if is_tested else [])],
         rows=[row(name) for name in results],
         decimals=2,
         notes=notes,

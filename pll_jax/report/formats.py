@@ -7,8 +7,15 @@ import textwrap
 
 from pll_jax.report.table import Score, Table, Value, is_best
 
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma "
+    "sigma tau upsilon phi chi psi omega"
+)
+_GREEK = {chr(0x3B1 + at): name for at, name in enumerate(_GREEK_NAMES.split()) if name != "-"}
 _LATEX = str.maketrans(
     {
+        **{letter: f"$\\{name}$" for letter, name in _GREEK.items()},
+        **{letter: f"$\\{_GREEK[letter.lower()].title()}$" for letter in "ΓΔΘΛΞΠΣΦΨΩ"},
         **{character: f"\\{character}" for character in "#$%&_{}"},
         # After a line break, a bracket or a star would be read as its argument.
         **{character: f"{{{character}}}" for character in "[]*"},

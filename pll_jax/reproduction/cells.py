@@ -37,8 +37,7 @@ class Cell:
 
     @property
     def setup(self) -> dict[str, Any]:
-        method = {"method": self.plan.method, "revision": lookup(self.plan.method).revision}
-        return method | self.plan.settings | {"most_rows": self.most_rows}
+        return self.plan.settings | {"most_rows": self.most_rows}
 
     @functools.cached_property
     def key(self) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 
 def judge(claim: str, cases: Sequence[bool], unit: str, detail: str = "") -> list[str]:
-    """One line on a claim that each of `cases` bears out or not; none if nothing was measured."""
+    """One line on a claim about all `cases`, which one exception refutes; none without cases."""
     if not cases:
         return []
-    verdict = "Held" if all(cases) else "Held in part" if any(cases) else "Did not hold"
-    return [f"{verdict}: {claim} ({sum(cases)} of {len(cases)} {unit}). {detail}".strip()]
+    verdict = "Held" if all(cases) else "Did not hold"
+    return [f"{verdict}: {claim} (true of {sum(cases)} of {len(cases)} {unit}). {detail}".strip()]
 
 
 def listed(opening: str, items: Sequence[str]) -> str:

@@ -103,9 +103,9 @@ def _findings(means: dict[tuple[str, float], list[float]]) -> list[str]:
     ]
     return [
         *judge(
-            "CausalPLL is comparable to the baselines",
+            "CausalPLL is comparable to the baselines, which we take as within a point of the best",
             [lead > -0.01 for lead in leads.values()],
-            "rows are within a point of the best",
+            "rows",
             listed("A baseline is first:", winners),
         ),
         *judge(

@@ -29,6 +29,7 @@ _ROWS = {
     "FG-NET (MAE5)": ("fgnet", "fold_mae5"),
     **{title: (name, "fold_accuracies") for name, title in DATASETS.items()},
 }
+_FACTS = ("examples", "features", "classes", "mean_candidates")
 _NOTES = (
     "Cross-validated accuracy, with the deviation over folds.",
     "• or ◦: MGPLL is significantly better, or worse (paired t-test at 0.05).",
@@ -54,7 +55,9 @@ def characteristics(results: Results) -> Table:
     rows: list[list[Value]] = []
     for dataset, title in DATASETS.items():
         facts, missing = results.facts(dataset), ABSENT if results.is_absent(dataset) else NOT_RUN
-        rows.append([title, "ours", *(shown(**facts) if facts else [missing])])
+        rows.append(
+            [title, "ours", *(shown(*(facts[name] for name in _FACTS)) if facts else [missing])]
+        )
         rows.append([title, "published", *shown(*published.MGPLL_1[dataset])])
     return Table(
         name="mgpll_1",
@@ -77,15 +80,11 @@ def accuracies(results: Results) -> Table:
         table,
         name="mgpll_3",
         title="MGPLL, Table 3: accuracy on the real data sets",
-        notes=[
-            *table.notes,
-            "Each method chooses among six settings in each fold, without labels.",
-        ],
         findings=[
             *judge(
                 "MGPLL is the best method on every data set",
-                [duel.lead >= 0 for duel in duels],
-                "comparisons",
+                [all(d.lead >= 0 for d in duels if d.row == row) for row in {d.row for d in duels}],
+                "rows",
                 listed("Ahead of it:", ahead),
             ),
             *judge(
@@ -114,9 +113,10 @@ def ablation(results: Results) -> Table:
         ],
         findings=[
             *judge(
-                "every term contributes",
-                [duel.outcome == "win" for duel in duels],
-                "variants and rows are significantly worse than the full model",
+                "dropping any term makes MGPLL worse",
+                [duel.lead > 0 for duel in duels],
+                "comparisons",
+                f"The full model's win/tie/loss is {tally([duel.outcome for duel in duels])}.",
             ),
             *_mean_changes(duels),
         ],
@@ -134,7 +134,6 @@ def departures(results: Results) -> Table:
         table,
         name="mgpll_departures",
         title="MGPLL: the stable objective, its two corrections, and Algorithm 1 as printed",
-        notes=[*table.notes, "The printed objective has its own search among six settings."],
         findings=_mean_changes(duels),
     )
 
@@ -164,7 +163,9 @@ def _against_mgpll(
                 lead = np.subtract(results.values(leader, metric), results.values(cells, metric))
                 duels.append(_Duel(row, title, float(lead.mean()), outcome))
     titles = ["Data", "Source", "MGPLL", *columns]
-    return Table(name="", title="", columns=titles, rows=rows, notes=_NOTES), duels
+    search = "Each method chooses among six settings in each fold, without true labels."
+    notes = [*_NOTES, *([] if results.scope.quick else [search])]
+    return Table(name="", title="", columns=titles, rows=rows, notes=notes), duels
 
 
 def _mean_changes(duels: Sequence[_Duel]) -> list[str]:

@@ -10,7 +10,7 @@ from pll_jax.report.table import MARKS, Score, Value
 from pll_jax.reproduction.cells import Cell, Scope
 from pll_jax.reproduction.store import Contents
 
-ABSENT = "the data set is absent"
+ABSENT = "the data set is absent or unreadable"
 NOT_RUN = "not run"
 
 NAMES = {
@@ -84,9 +84,9 @@ class Results:
             )
         setups = [self.contents["setups"][record["setup"]] for record in done]
         machines = {
-            "{count} x {kind} with {cpu_cores} CPU cores, JAX {jax}".format(
+            "{count} x {kind} in a machine of {cpu_cores} cores, JAX {jax}".format(
                 **setup["device"], **setup["versions"]
             )
             for setup in setups
         }
-        return notes + ([f"Run on: {'; '.join(sorted(machines))}."] if machines else [])
+        return notes + ([f"Device: {'; '.join(sorted(machines))}."] if machines else [])

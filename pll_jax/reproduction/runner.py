@@ -69,7 +69,7 @@ def run_cells(
         return dataset
 
     for name in work.wanted_datasets:
-        if name in (datasets or [name]) and not work.contents["datasets"].get(name):
+        if name in (datasets or [name]):
             load(name)
     todo = [
         cell

@@ -62,16 +62,22 @@ class Store:
     def add_dataset(self, name: str, dataset: Dataset | None) -> None:
         """Records its size, or with None that it is absent, unless it was here before."""
         with self._changing() as contents:
-            contents["datasets"].setdefault(name, None)
-            if dataset is not None:
-                contents["datasets"][name] = {
-                    "examples": len(dataset),
-                    "features": dataset.features[0].size,
-                    "classes": dataset.num_classes,
-                    "mean_candidates": None
-                    if dataset.candidates is None
-                    else dataset.mean_candidates,
-                }
+            earlier = contents["datasets"].setdefault(name, None) or {}
+            if dataset is None:
+                return
+            found = digest(dataset.features, dataset.labels, dataset.candidates)
+            if earlier.get("digest", found) != found:
+                raise InputError(
+                    f"The {name} that was read differs from the one behind the results in "
+                    f"{self.folder}. Give that data, or choose another output folder."
+                )
+            contents["datasets"][name] = {
+                "examples": len(dataset),
+                "features": dataset.features[0].size,
+                "classes": dataset.num_classes,
+                "mean_candidates": None if dataset.candidates is None else dataset.mean_candidates,
+                "digest": found,
+            }
 
     def add_cell(self, cell: Cell, metrics: Metrics) -> None:
         setup = cell.setup | {name: metrics[name] for name in ("versions", "device")}

@@ -54,7 +54,8 @@ def wins_ties_losses(results: Results) -> Table:
         rows=rows,
         notes=[
             "Paired t-tests at 0.05 over the folds, on ecoli, vehicle, segment and satimage.",
-            "Every method has its fixed default settings. MGPLL is the stable objective, which is "
+            "Every method has its fixed defaults: quantile scaling for MGPLL, else z-scores.",
+            "MGPLL is the stable objective, which is "
             "not the paper's, with the unconditional noise generator in settings I to III.",
         ],
         findings=_findings(outcomes),

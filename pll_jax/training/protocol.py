@@ -114,7 +114,7 @@ class Solver:
     Attributes:
         fit: Makes the state from a key, the scaled features, the candidate mask and the traced
             settings. It is called as it is, so it may mix NumPy with compiled functions.
-        logits: Class scores of scaled features.
+        logits: Finite class scores of scaled features. It is compiled, so it must use JAX.
         check: Sees the candidate mask before any work is done. It raises an `InputError` if the
             task is too large, and returns what the user should know, such as an approximation.
     """

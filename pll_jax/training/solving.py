@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pll_jax.errors import DivergenceError
+from pll_jax.errors import DivergenceError, InputError
 from pll_jax.training.config import traced_part
 from pll_jax.training.loop import Trained
 from pll_jax.training.members import Job, fit_scaler
@@ -27,6 +27,8 @@ def solve(
             inputs = jnp.asarray(scaler.apply(own)), jnp.asarray(job.candidates)
             started = time.monotonic()
             state = solver.fit(jax.random.key(job.seed), *inputs, traced_part(job.config))
+            if not isinstance(state, dict) or not state:
+                raise InputError("A Solver's fit must return a dict of one or more arrays.")
             state = jax.tree.map(np.asarray, state)
             seconds = time.monotonic() - started
             if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.neighbors import NearestNeighbors
 
 import pll_jax
@@ -14,7 +14,7 @@ from pll_jax.methods.noise import log_gamma_draw
 from pll_jax.methods.registry import build_method, configure
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
-from pll_jax.training.protocol import Context, Task
+from pll_jax.training.protocol import Batch, Context, Task
 from tests.helpers import blobs
 
 DEEP = ["proden", "valen", "cc", "rc", "lws", "cavl", "supervised"]
@@ -97,6 +97,20 @@ def test_valen_links_neighbours_and_turns_its_terms_on_after_the_warm_up():
         assert (result.history[term] > 0).tolist() == [False, False, True, True]
     for table in ("confidences", "distribution"):
         np.testing.assert_allclose((result.rows[table] * dataset.candidates).sum(1), 1, rtol=1e-5)
+
+
+def test_valens_concentration_and_graph_term_on_worked_values():
+    logits, mask = np.log([[0.1, 0.3, 0.6]]), np.array([[True, True, False]])
+    np.testing.assert_allclose(valen._concentration(logits, mask), [[0.26, 0.76, 0.01]], rtol=1e-5)
+    # The sum is held constant, so a share has the gradient of its own q.
+    gradient = jax.grad(lambda z: valen._concentration(z, mask)[0, 0])(logits)
+    np.testing.assert_allclose(gradient, 0.25 * np.array([[0.9, -0.3, -0.6]]), rtol=1e-5)
+
+    links, d = np.array([[7, 3], [3, 9]]), np.eye(2)
+    batch = Batch(features=None, candidates=None, ids=np.array([7, 3]), rows={"links": links})
+    similar = softmax(expit(d), axis=1)
+    found = valen._graph_loss(d, batch, Context(step=0, total_steps=1, hyper=None))
+    np.testing.assert_allclose(found, (similar - [[0.5, 0.5], [0, 0.5]]) ** 2, rtol=1e-4)
 
 
 def test_dirichlet_kl_matches_scipys_entropy():

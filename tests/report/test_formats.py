@@ -17,7 +17,7 @@ TABLE = Table(
         ["plain", *with_best([Score(0.5, 0.0123, "•"), Score(0.75)])],
         ["[" + HOSTILE, "absent"],
     ],
-    notes=[HOSTILE],
+    notes=[HOSTILE, "λ-PLL, Ω, ω, é"],
 )
 
 

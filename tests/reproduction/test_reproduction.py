@@ -88,6 +88,12 @@ def test_a_cell_is_run_once_for_each_revision(store, monkeypatch):
     assert (len(store.read()["cells"]), store.read()["failures"]) == (2, {})
 
 
+def test_other_data_under_the_same_name_is_refused(store):
+    store.add_dataset("lost", blobs(30))
+    with pytest.raises(InputError, match="lost that was read differs"):
+        run(store, "mgpll_3")
+
+
 def test_every_setting_is_in_the_key():
     scopes = [Scope(), QUICK, Scope(seed=1), Scope(settings={"sure": {"max_iterations": 5}})]
     assert len({scope.cells("lost", "sure")[0].key for scope in scopes}) == 4
@@ -95,6 +101,7 @@ def test_every_setting_is_in_the_key():
 
 def test_a_cell_that_another_process_holds_is_left_to_it(store, monkeypatch):
     (cell,) = QUICK.cells("lost", "plknn")
+    run(store, "mgpll_1")
     monkeypatch.setattr(Experiment, "settings", lambda *_: {})
     with claim(store.folder / runner.WORK_DIR / cell.key, {}):
         run(store, "mgpll_3")
@@ -120,8 +127,8 @@ def test_marks_and_claims_follow_the_cells():
     table = runner.TABLES["mgpll_3"](Results(Scope(), contents))
     ours = row(table, "Lost", "ours")
     assert (ours["SURE"].mark, ours["SURE"].best, ours["CLPL"].mark) == ("◦", True, "•")
-    assert table.findings[0].startswith("Held in part")
-    assert table.findings[0].endswith("(1 of 2 comparisons). Ahead of it: SURE on Lost.")
+    assert table.findings[0].startswith("Did not hold")
+    assert table.findings[0].endswith("(true of 0 of 1 rows). Ahead of it: SURE on Lost.")
     assert "Win/tie/loss is 1/0/1" in table.findings[1]
 
 
