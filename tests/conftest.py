@@ -22,9 +22,11 @@ def isolated(tmp_path_factory):
         patch.setenv("PLL_JAX_CACHE", str(home / "cache"))
         patch.setenv("TFDS_DATA_DIR", str(home / "tfds"))
         patch.delenv("PLL_JAX_DATA", raising=False)
-        # Compilation is most of the suite's time, so processes share what they compile.
+        # Compilation is most of the suite's time, so it is light, and processes share it.
         patch.setenv("JAX_COMPILATION_CACHE_DIR", str(home / "xla"))
         jax.config.update("jax_compilation_cache_dir", str(home / "xla"))
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
         yield
 
 

@@ -14,7 +14,7 @@ from jax import Array
 
 from pll_jax.data.preprocessing import Scaling
 from pll_jax.methods import mgpll
-from pll_jax.methods.noise import UNIFORM_TO_UNIT_VARIANCE, layer_dropout, uniform_noise
+from pll_jax.methods.noise import input_noise_and_dropout
 from pll_jax.networks.mlp import MLP, flatten
 from pll_jax.training.config import Config, regularisation_grid, setting
 from pll_jax.training.optimizers import adam_init, adam_update, add_kernel_decay, cosine_decay
@@ -78,10 +78,9 @@ class Classifier:
         return self.network.bind({"params": params})(flatten(features))
 
     def noisy_logits(self, params: State, key: PRNGKey, features: Array, context: Context) -> Array:
-        x, (noise_key, dropout_key) = flatten(features), jax.random.split(key)
-        jitter = UNIFORM_TO_UNIT_VARIANCE * uniform_noise(noise_key, x.shape, context)
-        x += context.hyper.input_noise * jitter
-        return self.network.bind({"params": params})(x, layer_dropout(dropout_key, context))
+        widths = (self.task.num_features, *self.config.hidden)
+        perturb = input_noise_and_dropout(key, len(features), widths, context)
+        return self.network.bind({"params": params})(flatten(features), perturb)
 
     def last_hidden(self, params: State, features: Array) -> Array:
         _, kept = self.network.apply({"params": params}, flatten(features), mutable="intermediates")

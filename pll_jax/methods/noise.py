@@ -1,7 +1,9 @@
 """Random perturbations for train steps."""
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -21,22 +23,36 @@ def layer_dropout(key: PRNGKey, context: Context) -> Perturbation:
     """For an `MLP`: dropout at the traced rates `input_dropout` and `hidden_dropout`."""
 
     def drop(layer: int, inputs: Array) -> Array:
-        rate = context.hyper.hidden_dropout if layer else context.hyper.input_dropout
-        return dropout(jax.random.fold_in(key, layer), inputs, rate, context)
+        return dropout(jax.random.fold_in(key, layer), inputs, _rate(layer, context), context)
 
     return drop
 
 
+def input_noise_and_dropout(
+    key: PRNGKey, rows: int, widths: Sequence[int], context: Context
+) -> Perturbation:
+    """`layer_dropout` after `input_noise`, for layers with inputs of these widths.
+
+    It makes one draw for everything, since each draw adds much to the time of compilation.
+    """
+    drawn = _random_bytes(key, (rows, widths[0] + sum(widths)), context)
+    jitter, *by_layer = jnp.split(drawn, list(itertools.accumulate([widths[0], *widths[:-1]])), 1)
+    noise = context.hyper.input_noise * UNIFORM_TO_UNIT_VARIANCE * _centered(jitter)
+
+    def perturb(layer: int, inputs: Array) -> Array:
+        return _drop(inputs if layer else inputs + noise, by_layer[layer], _rate(layer, context))
+
+    return perturb
+
+
 def dropout(key: PRNGKey, x: Array, rate: Array, context: Context) -> Array:
     """Inverted dropout on ``[rows, width]``, with the rate rounded down to a multiple of 1/256."""
-    threshold = jnp.floor(rate * 256)
-    is_kept = _random_bytes(key, x.shape, context) >= threshold
-    return jnp.where(is_kept, x * (256 / (256 - threshold)), 0.0)
+    return _drop(x, _random_bytes(key, x.shape, context), rate)
 
 
 def uniform_noise(key: PRNGKey, shape: tuple[int, ...], context: Context) -> Array:
     """``[rows, width]`` values, spread evenly over 256 levels in (-1, 1)."""
-    return (_random_bytes(key, shape, context).astype(jnp.float32) - 127.5) / 128
+    return _centered(_random_bytes(key, shape, context))
 
 
 def draw_label(key: PRNGKey, logits: Array, candidates: Array, context: Context) -> Array:
@@ -63,6 +79,19 @@ def log_gamma_draw(key: PRNGKey, concentration: Array, context: Context) -> Arra
     raised = jnp.log(scale) + 3 * jnp.log1p(normal / jnp.sqrt(9 * scale))
     shapes = concentration[..., None] + jnp.arange(_GAMMA_BOOST)
     return raised - jnp.sum(minus_log_u / shapes, axis=-1)
+
+
+def _rate(layer: int, context: Context) -> Array:
+    return context.hyper.hidden_dropout if layer else context.hyper.input_dropout
+
+
+def _drop(x: Array, random_bytes: Array, rate: Array) -> Array:
+    threshold = jnp.floor(rate * 256)
+    return jnp.where(random_bytes >= threshold, x * (256 / (256 - threshold)), 0.0)
+
+
+def _centered(random_bytes: Array) -> Array:
+    return (random_bytes.astype(jnp.float32) - 127.5) / 128
 
 
 def _random_bytes(key: PRNGKey, shape: tuple[int, ...], context: Context) -> Array:

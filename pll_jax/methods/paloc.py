@@ -34,6 +34,7 @@ class PALOCConfig(BaseConfig):
     cost: float = setting(3.0, traced=True)
     kernel: Literal["gaussian", "linear"] = "gaussian"
     landmarks: int = 256
+    balance: float = setting(1.0, traced=True)
     mu: float = 10.0
     max_iterations: int = 100
 
@@ -59,7 +60,7 @@ def build(config: PALOCConfig, task: Task) -> Solver:
     def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
         state = _fit_inputs(key, features, width) if config.kernel == "gaussian" else {}
         x, limit = _inputs(state, features), config.max_iterations
-        state |= fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper.cost, limit)
+        state |= fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper, limit)
         return state | {"stacked": fit_stacked(state, x, candidates, hyper.cost, limit)}
 
     def logits(state: State, features: Array) -> Array:
@@ -73,7 +74,7 @@ def build(config: PALOCConfig, task: Task) -> Solver:
 
 @functools.partial(jax.jit, static_argnames="max_iterations")
 def fit_pairs(
-    x: Array, candidates: Array, rows: Array, owners: Array, cost: float, max_iterations: int
+    x: Array, candidates: Array, rows: Array, owners: Array, hyper: Any, max_iterations: int
 ) -> State:
     """Trains g_jk for all j < k, on the rows that have just one of the two as a candidate.
 
@@ -85,14 +86,16 @@ def fit_pairs(
     sides = candidates.T.astype(x.dtype) @ (~candidates).astype(x.dtype)
     can_vote = (sides[j, k] > 0) & (sides[k, j] > 0)
     takes_part = ~candidates[rows] & (rows >= 0)[..., None] & can_vote[pair_of[owners]][:, None]
+    # Both sides of a pair weigh the same, or a common class would outvote the rare ones beside it.
+    costs = hyper.cost * ((sides + sides.T) / jnp.maximum(2 * sides, 1)) ** hyper.balance
     blocks = x[rows]
 
     def objective(weights: Array) -> Array:
         margins = jnp.einsum("bnd,bkd->bnk", blocks, weights[pair_of[owners]])
         hinges = squared_hinge(margins * sign[owners][:, None])
-        return jnp.sum(weights**2) / 2 + cost * jnp.sum(hinges, where=takes_part)
+        return jnp.sum(weights**2) / 2 + jnp.sum(costs[owners][:, None] * hinges, where=takes_part)
 
-    curvature = 1 + 2 * cost * (sides[j, k] + sides[k, j])[:, None] * jnp.mean(x**2, axis=0)
+    curvature = 1 + 2 * hyper.cost * (sides[j, k] + sides[k, j])[:, None] * jnp.mean(x**2, axis=0)
     return {"pairs": minimize(objective, curvature, max_iterations), "can_vote": can_vote}
 
 

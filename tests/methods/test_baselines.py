@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import jax
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.neighbors import NearestNeighbors
 import pll_jax
 from pll_jax import losses
 from pll_jax.methods import valen
-from pll_jax.methods.noise import log_gamma_draw
+from pll_jax.methods.noise import input_noise_and_dropout, log_gamma_draw
 from pll_jax.methods.registry import build_method, configure
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
@@ -34,14 +35,18 @@ def as_images(dataset):
     return dataclasses.replace(dataset, features=pixels.reshape(-1, 4, 4))
 
 
-@pytest.mark.parametrize("method", DEEP + CLASSICAL)
-@pytest.mark.parametrize("kind", ["table", "images"])
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [(method, "table") for method in DEEP + CLASSICAL]
+    # The other deep baselines differ from PRODEN in their loss alone.
+    + [(method, "images") for method in ["proden", "valen", *CLASSICAL]],
+)
 def test_learns_and_comes_back_from_a_file(method, kind, tmp_path):
     training, test = (
         awkward(blobs(seed=seed)) if kind == "table" else as_images(blobs(features=16, seed=seed))
         for seed in (0, 1)
     )
-    settings = {"hidden": 32, "min_steps": 600, "batch_size": 50} if method in DEEP else {}
+    settings = {"hidden": 32, "min_steps": 2000, "batch_size": 50} if method in DEEP else {}
     model = pll_jax.fit(training, method, settings=settings, progress=False)
     assert np.mean(model.predict(test.features) == test.labels) > 0.9
     model.save(tmp_path / "model.npz")
@@ -111,6 +116,20 @@ def test_valens_concentration_and_graph_term_on_worked_values():
     similar = softmax(expit(d), axis=1)
     found = valen._graph_loss(d, batch, Context(step=0, total_steps=1, hyper=None))
     np.testing.assert_allclose(found, (similar - [[0.5, 0.5], [0, 0.5]]) ** 2, rtol=1e-4)
+
+
+def test_input_noise_and_dropout_have_their_set_strengths():
+    hyper = types.SimpleNamespace(input_noise=0.5, input_dropout=0.25, hidden_dropout=0.5)
+    context = Context(step=0, total_steps=1, hyper=hyper)
+    perturb = input_noise_and_dropout(jax.random.key(0), 2000, (9, 5), context)
+    first, second = (
+        np.array(perturb(0, np.ones((2000, 9)))),
+        np.array(perturb(1, np.ones((2000, 5)))),
+    )
+    assert np.mean(first == 0) == pytest.approx(0.25, abs=0.01)
+    assert np.std(first[first != 0]) == pytest.approx(0.5 / 0.75, abs=0.01)
+    assert set(second.ravel()) == {0, 2}
+    assert (first.mean(), second.mean()) == pytest.approx((1, 1), abs=0.03)
 
 
 def test_dirichlet_kl_matches_scipys_entropy():

@@ -96,14 +96,16 @@ def test_paloc_matches_scikit_learns_svms_pair_by_pair():
     mask = np.c_[S, S[:, 0] & (np.arange(60) % 3 == 0)]
     x, new = with_ones(X), with_ones(NEW)
 
-    def svm(rows, positive):
-        return LinearSVC(C=0.5, fit_intercept=False, tol=1e-8).fit(rows, positive).coef_[0]
+    def svm(rows, positive, **options):
+        return (
+            LinearSVC(C=0.5, fit_intercept=False, tol=1e-8, **options).fit(rows, positive).coef_[0]
+        )
 
     duels = {}
     for j, k in itertools.combinations(range(5), 2):
         rows = mask[:, j] != mask[:, k]
         if len(set(mask[rows, j])) == 2:
-            duels[j, k] = svm(x[rows], mask[rows, j])
+            duels[j, k] = svm(x[rows], mask[rows, j], class_weight="balanced")
     assert (0, 4) not in duels
 
     def votes(x):
