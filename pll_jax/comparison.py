@@ -55,7 +55,7 @@ class Comparison:
         return formats.to_markdown(comparison_table(self.metrics))
 
     def to_latex(self) -> str:
-        """A ``table`` environment. It needs the booktabs package."""
+        """A ``table`` environment. It needs the booktabs and graphicx packages."""
         return formats.to_latex(comparison_table(self.metrics))
 
 

@@ -17,7 +17,7 @@ def test_reference_logits_are_trained_once_for_the_same_data(tmp_path, monkeypat
     np.testing.assert_array_equal(pll_jax.reference_logits(dataset), logits)
     assert not np.array_equal(pll_jax.reference_logits(blobs(40, seed=1)), logits)
 
-    monkeypatch.setattr(synthetic, "fit_together", None)
+    monkeypatch.setattr(synthetic, "train", None)
     np.testing.assert_array_equal(pll_jax.reference_logits(dataset), logits)
 
 

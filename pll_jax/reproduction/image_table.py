@@ -23,6 +23,7 @@ DATASETS = {
 }
 _METHODS = ("causalpll", "proden", "valen")
 _TAUS = (16.0, 32.0, 64.0)
+_SEEDS = 3
 _FIGURES = (
     ("figures/interventions.png", "Figure 2, right: each row keeps z1, and each column sets y."),
     ("figures/latent_tsne.png", "Figure 2, left: t-SNE of z2 on Fashion-MNIST at tau = 16."),
@@ -45,6 +46,7 @@ def accuracies(results: Results) -> Table:
                 rows.append([*labels, "published", "", *theirs])
                 found = [score.mean for score in scores[:-1] if isinstance(score, Score)]
                 means |= {(title, tau): found} if len(found) == len(_METHODS) else {}
+    seeds = ", ".join(map(str, results.scope.seeds_for(_SEEDS)))
     return Table(
         name="causalpll_1",
         title="CausalPLL, Table 1: images with instance-dependent candidates",
@@ -58,7 +60,7 @@ def accuracies(results: Results) -> Table:
         rows=rows,
         decimals=2,
         notes=[
-            f"Test accuracy, with the deviation over {len(results.scope.seeds_for(3))} seed(s).",
+            f"Test accuracy, with the deviation over seeds {seeds}.",
             "• or ◦: CausalPLL is significantly better, or worse (paired t-test at 0.05).",
             "The paper's networks and the sizes of its candidate sets are unknown, so its task may "
             "be easier or harder. All of ours use one perceptron, the supervised bound too.",
@@ -80,7 +82,7 @@ def draw_latents(store: Store, cell: Cell, data: Dataset, models: list[Model], _
 
 
 def _cells(scope: Scope, dataset: str, method: str, tau: float) -> list[Cell]:
-    return scope.cells(dataset, method, {"generator": "temperature", "tau": tau}, num_seeds=3)
+    return scope.cells(dataset, method, {"generator": "temperature", "tau": tau}, num_seeds=_SEEDS)
 
 
 def _measured(results: Results, dataset: str, tau: float) -> tuple[str, list[Value]]:

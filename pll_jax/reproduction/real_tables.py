@@ -173,5 +173,5 @@ def _mean_changes(duels: Sequence[_Duel]) -> list[str]:
     for duel in duels:
         if duel.row in DATASETS.values():
             changes.setdefault(duel.column, []).append(-100 * duel.lead)
-    items = [f"{column} {np.mean(values):+.1f}" for column, values in changes.items()]
+    items = [f"{column} {np.mean(values):+z.1f}" for column, values in changes.items()]
     return [listed("Mean change in accuracy from the full model, in points:", items)] * bool(items)
