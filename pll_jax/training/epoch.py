@@ -15,7 +15,7 @@ from pll_jax.errors import InputError
 from pll_jax.training.config import BaseConfig, Config
 from pll_jax.training.members import Member
 from pll_jax.training.parallel import Devices, Replica
-from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Method, PRNGKey
+from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Method, PRNGKey, Rows
 
 Carry = dict[str, Any]  # {"state": State, "rows": Rows}
 
@@ -106,14 +106,17 @@ def _run_epoch(
     features: Array,
     epoch: Array,
 ) -> tuple[Carry, Info, Array]:
-    def run_step(carry: Carry, inputs: tuple[Array, PRNGKey, Array]) -> tuple[Carry, Info]:
-        step, key, batch_ids = inputs
+    def rows_of(tables: Rows, batch_ids: Array) -> Rows:
+        return jax.tree.map(lambda table: table[replica.share(batch_ids)], tables)
+
+    def run_step(current: tuple[Carry, Rows], inputs: Any) -> tuple[tuple[Carry, Rows], Info]:
+        (carry, batch_rows), (step, key, batch_ids, next_ids) = current, inputs
         ids = replica.share(batch_ids)
         batch = Batch(
             features=as_floats(features[member.row_ids[ids]]),
             candidates=member.candidates[ids],
             ids=ids,
-            rows=jax.tree.map(lambda table: table[ids], carry["rows"]),
+            rows=batch_rows,
         )
         context = Context(
             step=step,
@@ -128,11 +131,15 @@ def _run_epoch(
         )
         # Under jax_enable_x64 a step may widen what it was given.
         state = jax.tree.map(lambda new, old: new.astype(old.dtype), state, carry["state"])
-        return {"state": state, "rows": rows}, info
+        # Reading the next rows after the write lets XLA update the tables in place. Read at the
+        # start of a step, they would make it copy each whole table every time.
+        return ({"state": state, "rows": rows}, rows_of(rows, next_ids)), info
 
     steps = epoch * schedule.steps_per_epoch + jnp.arange(schedule.steps_per_epoch)
     keys = jax.vmap(jax.random.fold_in, in_axes=(None, 0))(_key(member, _STEP), steps)
-    carry, info = jax.lax.scan(run_step, carry, (steps, keys, _batches(member, schedule, epoch)))
+    batches = _batches(member, schedule, epoch)
+    inputs = (steps, keys, batches, jnp.roll(batches, -1, axis=0))
+    (carry, _), info = jax.lax.scan(run_step, (carry, rows_of(carry["rows"], batches[0])), inputs)
     finite = jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(carry)]))
     return carry, replica.mean(info), finite
 

@@ -10,7 +10,7 @@ from pll_jax import InputError
 from pll_jax.evaluation.experiment import Experiment
 from pll_jax.methods import registry
 from pll_jax.report.table import Score
-from pll_jax.reproduction import published, runner
+from pll_jax.reproduction import cells, published, runner
 from pll_jax.reproduction.cells import Scope
 from pll_jax.reproduction.results import ABSENT, NOT_RUN, Results
 from pll_jax.reproduction.store import Store
@@ -122,8 +122,8 @@ def test_marks_and_claims_follow_the_cells():
         (only,) = Scope().cells("lost", method)
         return only.key, only.task | {"fold_accuracies": folds}
 
-    cells = [cell("mgpll", [0.5, 0.6]), cell("sure", [0.7, 0.8]), cell("clpl", [0.1, 0.2])]
-    contents = {"datasets": {}, "failures": {}, "cells": dict(cells)}
+    stored = [cell("mgpll", [0.5, 0.6]), cell("sure", [0.7, 0.8]), cell("clpl", [0.1, 0.2])]
+    contents = {"datasets": {}, "failures": {}, "cells": dict(stored)}
     table = runner.TABLES["mgpll_3"](Results(Scope(), contents))
     ours = row(table, "Lost", "ours")
     assert (ours["SURE"].mark, ours["SURE"].best, ours["CLPL"].mark) == ("◦", True, "•")
@@ -139,3 +139,54 @@ def test_the_results_page_is_what_the_stored_cells_give(tmp_path):
         shutil.copy(kept / name, tmp_path)
     runner.write_tables(Store(tmp_path, Scope()), list(runner.TABLES))
     assert (tmp_path / "report.md").read_text() == (kept / "report.md").read_text()
+
+
+def filled(table, score, folder=None):
+    """The table, with every cell's metrics made by `score`."""
+    stored = {cell.key: score(cell) for cell in work_of(table)}
+    contents = {"datasets": {}, "failures": {}, "cells": stored}
+    return runner.TABLES[table](Results(Scope(), contents, folder))
+
+
+def test_the_synthetic_table_counts_each_setting_and_draws_the_curves(tmp_path):
+    def score(cell):
+        is_coupled = "epsilon" in cell.candidates
+        level = {"mgpll": 0.8, "sure": 0.9 if is_coupled else 0.8}.get(cell.plan.method, 0.5)
+        return {"fold_accuracies": [level, level + 0.05]}
+
+    table = filled("mgpll_2", score, tmp_path)
+    assert row(table, "II: varying p, r = 2", "ours")["SURE"] == "0/28/0"
+    assert [row(table, "Total", "ours")[name] for name in ("SURE", "CLPL")] == [
+        "0/84/28",
+        "112/0/0",
+    ]
+    assert [line.split(":")[0] for line in table.findings] == [
+        "Held",
+        "Did not hold",
+        "Did not hold",
+    ]
+    assert (tmp_path / table.figures[0][0]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_image_table_judges_comparable_rows_alone():
+    def score(cell):
+        is_ahead = (cell.plan.method, cell.dataset, cell.candidates["tau"]) == (
+            "valen",
+            "mnist",
+            16,
+        )
+        level = 0.95 if is_ahead else 0.9 if cell.plan.method == "causalpll" else 0.8
+        return {"test_accuracy": level + cell.seed / 100, "mean_candidates": 3.0}
+
+    table = filled("causalpll_1", score)
+    assert row(table, "MNIST", "16", "ours")["VALEN"].mean == pytest.approx(0.96)
+    assert row(table, "KMNIST 8,000/2,000", "64")["Source"] == "ours, not comparable"
+    assert table.findings[0].endswith(
+        "8 of 9 rows). A baseline is first: VALEN on MNIST at tau = 16."
+    )
+    assert table.findings[1].startswith("Held")
+
+
+def test_kmnists_test_images_make_a_task_of_their_own(real_data):
+    small = cells.load(cells.SMALL_KMNIST, real_data)
+    assert (len(small), len(small.test), small.class_names[1]) == (8000, 2000, "ki")
