@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tokenize
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -69,7 +70,7 @@ def read_array(path: Path) -> np.ndarray:
             return np.lib.format.read_array(file, allow_pickle=False)
     except FileNotFoundError as error:
         raise InputError(f"{path} does not exist.") from error
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(
             f"{path} is not a whole .npy file of numbers ({error}). Write it with numpy.save."
         ) from error

@@ -25,13 +25,19 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     damaged = InputError(f"{path} is damaged, or is not a pll-jax model.")
-    try:
-        # Unlike numpy.load, this takes nothing but a zip archive. Its CRCs are checked on reading.
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            arrays = dict(archive)
-        description = dict(json.loads(bytes(arrays.pop("description"))))
-    except (zipfile.BadZipFile, ValueError, TypeError, KeyError, EOFError, RuntimeError) as error:
-        raise damaged from error
+    with path.open("rb") as file:
+        try:
+            # Unlike numpy.load, this takes nothing but a zip archive.
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                # Reading checks a CRC too, but only after NumPy has parsed the array's header.
+                if archive.zip is None or archive.zip.testzip() is not None:
+                    raise zipfile.BadZipFile("A checksum does not match.")
+                arrays = dict(archive)
+            description = dict(json.loads(bytes(arrays.pop("description"))))
+        except MemoryError:
+            raise
+        except Exception as error:  # zipfile and its decompressors raise many kinds.
+            raise damaged from error
     require_format(path, description.get("format_version"), FORMAT_VERSION)
     if description.get("arrays") != sorted(arrays):
         raise damaged

@@ -77,6 +77,14 @@ def test_damage_to_a_model_file_is_refused_or_harmless(model, tmp_path):
     assert outcomes == {f"{path} is damaged, or is not a pll-jax model."}
 
 
+def test_a_damaged_header_of_a_large_array_is_refused(tmp_path):
+    path = tmp_path / "model.npz"
+    model_file.write_model_file(path, {}, {"large": np.zeros((2000, 6))})
+    path.write_bytes(path.read_bytes().replace(b"(2000, 6)", b"(2000, 6|"))
+    with pytest.raises(InputError, match="damaged"):
+        pll_jax.load_model(path)
+
+
 def test_pickles_and_later_formats_are_refused(model, tmp_path, monkeypatch):
     np.savez(tmp_path / "pickle.npz", description=np.array([{}], object))
     with pytest.raises(InputError, match="not a pll-jax model"):

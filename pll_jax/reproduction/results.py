@@ -72,7 +72,11 @@ class Results:
         done = [stored[cell.key] for cell in present if cell.key in stored]
         notes = [f"{key} failed: {failures[key]}" for key in self.wanted_cells if key in failures]
         if len(done) < len(present):
-            notes.append(f"Incomplete: {len(done)} of the {len(present)} runs are finished.")
+            lacking = dict.fromkeys(cell.dataset for cell in present if cell.key not in stored)
+            notes.append(
+                f"Incomplete: {len(done)} of the {len(present)} runs are finished; the rest are on "
+                f"{', '.join(lacking)}."
+            )
         masks: dict[str, set[str]] = {}
         for record in done:
             task = str([record[name] for name in ("dataset", "candidates", "seed")])

@@ -68,7 +68,7 @@ def test_ours_stands_beside_the_published_and_absent_data_is_named(store):
     assert row(table, "Lost", "ours")["SURE"] == NOT_RUN
     assert row(table, "Lost", "published")["PL-KNN"] == Score(0.424, 0.036)
     assert row(table, "MSRCv2", "ours")["MGPLL"] == ABSENT
-    assert "Incomplete: 1 of the 6 runs are finished." in table.notes
+    assert "Incomplete: 1 of the 6 runs are finished; the rest are on lost." in table.notes
     assert str(store.folder.parent) not in (store.folder / "cells.json").read_text()
     assert not list((store.folder / runner.WORK_DIR).iterdir())
 
