@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pll_jax import data, losses
     from pll_jax.comparison import Comparison, compare
+    from pll_jax.data.candidate_encoder import CandidateEncoder
     from pll_jax.data.dataset import Dataset
     from pll_jax.data.named import load_dataset
     from pll_jax.errors import DivergenceError, InputError
+    from pll_jax.estimator import PartialLabelClassifier
     from pll_jax.evaluation.cross_validation import CrossValidation, cross_validate
+    from pll_jax.evaluation.scorers import candidate_scorer
     from pll_jax.fitting import fit
+    from pll_jax.loading import load_model
     from pll_jax.methods.registry import register_method
-    from pll_jax.model import Model, load_model
+    from pll_jax.model import Model
     from pll_jax.synthetic import reference_logits
     from pll_jax.training.config import BaseConfig, Config, setting
     from pll_jax.training.protocol import Method, Solver
@@ -21,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BaseConfig",
+    "CandidateEncoder",
     "Comparison",
     "Config",
     "CrossValidation",
@@ -29,7 +34,9 @@ __all__ = [
     "InputError",
     "Method",
     "Model",
+    "PartialLabelClassifier",
     "Solver",
+    "candidate_scorer",
     "compare",
     "cross_validate",
     "data",
@@ -45,6 +52,7 @@ __all__ = [
 # Names are imported on first use, so that `import pll_jax.losses` brings in nothing else.
 _HOMES = {
     "BaseConfig": "training.config",
+    "CandidateEncoder": "data.candidate_encoder",
     "Comparison": "comparison",
     "Config": "training.config",
     "CrossValidation": "evaluation.cross_validation",
@@ -53,12 +61,14 @@ _HOMES = {
     "InputError": "errors",
     "Method": "training.protocol",
     "Model": "model",
+    "PartialLabelClassifier": "estimator",
     "Solver": "training.protocol",
+    "candidate_scorer": "evaluation.scorers",
     "compare": "comparison",
     "cross_validate": "evaluation.cross_validation",
     "fit": "fitting",
     "load_dataset": "data.named",
-    "load_model": "model",
+    "load_model": "loading",
     "reference_logits": "synthetic",
     "register_method": "methods.registry",
     "setting": "training.config",

@@ -15,7 +15,7 @@ from pll_jax.data.dataset import Dataset, candidates_of
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError, describe_failure, require_choice
 from pll_jax.evaluation import selection
-from pll_jax.evaluation.cross_validation import FOLDS_FILE, assign_folds
+from pll_jax.evaluation.cross_validation import FOLDS_FILE
 from pll_jax.evaluation.experiment import (
     CANDIDATES_FILE,
     METRICS_FILE,
@@ -24,12 +24,13 @@ from pll_jax.evaluation.experiment import (
     paired_scores,
     plain_name,
 )
+from pll_jax.evaluation.folds import assign_folds
 from pll_jax.evaluation.plan import Plan
 from pll_jax.evaluation.significance import paired_t_test
 from pll_jax.files import PathLike, digest, read_json, write_array, write_json
 from pll_jax.fitting import task_of
 from pll_jax.report import formats
-from pll_jax.report.comparison import comparison_table
+from pll_jax.report.comparison import comparison_table, criteria_table
 from pll_jax.report.page import write_report
 from pll_jax.runs import SETTINGS_FILE, claim, environment, require_settings
 from pll_jax.synthetic import CandidateSource
@@ -155,7 +156,9 @@ def run_comparison(experiments: Sequence[Experiment], output_dir: PathLike) -> C
         shared = {"mean_candidates": finished[0]["mean_candidates"]} if finished else {}
         metrics = {"methods": results} | shared | settings | environment(first.devices)
         table = comparison_table(metrics)
-        write_report(folder, table.title, [table])
+        write_report(
+            folder, table.title, [table, *([criteria_table(metrics)] if first.plan.folds else [])]
+        )
         write_json(folder / METRICS_FILE, metrics)
     return Comparison(metrics)
 
@@ -167,7 +170,7 @@ def _share_task(experiment: Experiment, folder: Path) -> CandidateSource:
         home = folder if len(experiment.seeds) == 1 else folder / f"seed-{seed}"
         masks[seed] = experiment.source.stored(dataset, seed, home / CANDIDATES_FILE)
         if folds:
-            write_array(home / FOLDS_FILE, assign_folds(len(dataset), folds, seed))
+            write_array(home / FOLDS_FILE, assign_folds(len(dataset), folds, seed, dataset.groups))
     return dataclasses.replace(experiment.source, masks=masks)
 
 

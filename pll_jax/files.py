@@ -45,6 +45,13 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def write_new_text(path: Path, text: str) -> None:
+    """Refuses to replace a file, unless it has that very text."""
+    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
+        raise InputError(f"{path} exists already. Delete it, or choose another file name.")
+    write_text(path, text)
+
+
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 

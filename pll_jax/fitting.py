@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,22 @@ import numpy as np
 
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
-from pll_jax.data.preprocessing import are_pixels
+from pll_jax.data.preprocessing import Scaler, are_pixels
 from pll_jax.data.validation import as_seed
+from pll_jax.ensemble import Ensemble
 from pll_jax.errors import InputError
 from pll_jax.files import PathLike, digest
+from pll_jax.loading import load_model
+from pll_jax.methods.auto import AutoConfig, Portfolio, Step
 from pll_jax.methods.registry import build_method, configure, lookup
-from pll_jax.model import Model, load_model
+from pll_jax.model import Model
 from pll_jax.model_file import MODEL_FILE
 from pll_jax.runs import CHECKPOINT_DIR, claim
+from pll_jax.search.trials import Search, informative, portfolio_steps
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
+from pll_jax.training.progress import Progress
 from pll_jax.training.protocol import Solver, Task
 from pll_jax.training.solving import solve
 
@@ -95,6 +101,8 @@ def fit_together(
     """Fits jobs of one `static_part`. The data set gives features and names; jobs give labels."""
     task = task_of(dataset)
     functions, title = build_method(method, jobs[0].config, task), loop_options.get("progress")
+    if isinstance(functions, Portfolio):
+        return _fit_each_auto(dataset, jobs, loop_options.get("devices"), title)
     if isinstance(functions, Solver):
         _announce(*(note for job in jobs for note in functions.check(job.candidates)))
         results = solve(functions, task, dataset.features, jobs, progress=title)
@@ -116,13 +124,81 @@ def fit_together(
     ]
 
 
+def fit_auto(dataset: Dataset, job: Job, **options: Any) -> tuple[Model, np.ndarray]:
+    """`fit_by_search` over the portfolio. Unlabelled rows would mislead its methods, so they only
+    get predictions."""
+    config, task = job.config, task_of(dataset)
+    portfolio = build_method("auto", config, task)
+    assert isinstance(config, AutoConfig)
+    assert isinstance(portfolio, Portfolio)
+    steps = portfolio_steps(portfolio, config.budget, pixels=task.pixels)
+    labelled = informative(job.candidates)
+    model, held_out = fit_by_search(
+        dataset, "auto", job.take(labelled), steps, folds=config.folds, **options
+    )
+    logits = np.empty(job.candidates.shape)
+    logits[labelled] = held_out
+    if not labelled.all():
+        logits[~labelled] = model.logits(dataset.features[job.row_ids[~labelled]])
+    return model, logits
+
+
+def _fit_each_auto(
+    dataset: Dataset, jobs: Sequence[Job], devices: int | None, title: str | None
+) -> list[Model]:
+    models, is_alone = [], len(jobs) == 1
+    with Progress(None if is_alone else title, done=0, total=len(jobs), unit="search") as display:
+        for job in jobs:
+            model, _ = fit_auto(dataset, job, devices=devices, progress=is_alone and bool(title))
+            models.append(model)
+            display.advance({})
+    return models
+
+
+def fit_by_search(
+    dataset: Dataset,
+    method: str,
+    job: Job,
+    steps: Sequence[Step],
+    *,
+    folds: int,
+    devices: int | None,
+    progress: bool,
+) -> tuple[Model, np.ndarray]:
+    """The best of `steps` under the name `method`, and the out-of-fold logits of the job's rows."""
+
+    def fit_one(name: str, part: Job) -> Model:
+        # With one length, the folds and the final fit share a compiled program.
+        return fit_together(dataset, name, [part], length=len(job.row_ids), devices=devices)[0]
+
+    task, started = task_of(dataset), time.monotonic()
+    search = Search(
+        dataset=dataset, job=job, fit=fit_one, folds=folds, pixels=task.pixels, progress=progress
+    )
+    outcome = search.run(steps)
+    model = Ensemble(
+        method=method,
+        config=job.config if method == "auto" else outcome.members[0].config,
+        class_names=dataset.class_names,
+        history={},
+        train_seconds=time.monotonic() - started,
+        members=outcome.members,
+        search=outcome.record,
+        _task=task,
+        _state={"weights": outcome.weights.astype(np.float32)},
+        _scaler=Scaler.fit(dataset.features[:1], "none"),
+    )
+    return model, outcome.logits
+
+
 def _announce(*notes: str) -> None:
     for note in dict.fromkeys(notes):
         _log.warning("Note: %s", note)
 
 
 def run_identity(dataset: Dataset, method: str, config: BaseConfig, seed: int) -> dict[str, Any]:
-    data = digest(dataset.features, supervision(dataset, method), dataset.class_names)
+    groups = [] if dataset.groups is None else [dataset.groups]
+    data = digest(dataset.features, supervision(dataset, method), dataset.class_names, *groups)
     return {"method": method, "config": dataclasses.asdict(config), "seed": seed, "data": data}
 
 
@@ -132,7 +208,8 @@ def task_of(dataset: Dataset) -> Task:
     return Task(
         input_shape=dataset.features.shape[1:],
         num_classes=dataset.num_classes,
-        pixels=are_pixels(dataset.features),
+        pixels=(pixels := are_pixels(dataset.features)),
+        allow_missing=dataset.allow_missing and not pixels,
     )
 
 

@@ -3,12 +3,10 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.preprocessing import Scaler
@@ -17,11 +15,14 @@ from pll_jax.errors import InputError, name_rows
 from pll_jax.files import PathLike
 from pll_jax.losses import candidate_posterior
 from pll_jax.methods.registry import build_method, configure
-from pll_jax.model_file import MODEL_FILE, read_model_file, write_model_file
+from pll_jax.model_file import write_model_file
 from pll_jax.training.config import BaseConfig
-from pll_jax.training.protocol import Method, Solver, State, Task
+from pll_jax.training.protocol import State, Task
 
 _CHUNK_ROWS = 2048
+
+# A description in JSON values, and nested dicts of arrays.
+Stored = tuple[dict[str, Any], dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -104,9 +105,9 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Writes one file, for `load_model`. It refuses to replace an existing file."""
-        path = Path(path).expanduser()
-        if path.exists():
-            raise InputError(f"{path} exists already. Delete it, or choose another file name.")
+        write_model_file(path, *self._stored())
+
+    def _stored(self) -> Stored:
         description = {
             "method": self.method,
             "config": dataclasses.asdict(self.config),
@@ -114,12 +115,32 @@ class Model:
             "train_seconds": self.train_seconds,
             "input_shape": self._task.input_shape,
             "pixels": self._task.pixels,
+            "allow_missing": self._task.allow_missing,
         }
         arrays = {"state": self._state, "scaler": self._scaler._asdict(), "history": self.history}
-        write_model_file(path, description, flatten_dict(arrays, sep=":"))
+        return description, arrays
+
+    @classmethod
+    def _restore(cls, description: dict[str, Any], arrays: dict[str, Any], **more: Any) -> Self:
+        return cls(
+            method=description["method"],
+            config=configure(description["method"], description["config"]),
+            class_names=tuple(description["class_names"]),
+            history=arrays.get("history", {}),
+            train_seconds=description["train_seconds"],
+            _task=Task(
+                input_shape=tuple(description["input_shape"]),
+                num_classes=len(description["class_names"]),
+                pixels=description["pixels"],
+                allow_missing=description.get("allow_missing", False),
+            ),
+            _state=arrays["state"],
+            _scaler=Scaler(**arrays["scaler"]),
+            **more,
+        )
 
     @property
-    def _functions(self) -> Method | Solver:
+    def _functions(self) -> Any:
         return build_method(self.method, self.config, self._task)
 
     def _offered(self, name: str) -> Any:
@@ -128,7 +149,7 @@ class Model:
         return function
 
     def _checked(self, features: Any) -> np.ndarray:
-        array = as_features(features)
+        array = as_features(features, allow_missing=self._task.allow_missing)
         if array.shape[1:] != self._task.input_shape:
             expected = ", ".join(map(str, self._task.input_shape))
             raise InputError(f"features must have shape (rows, {expected}), not {array.shape}.")
@@ -140,34 +161,6 @@ class Model:
 
     def _run(self, function: Callable[..., Any], features: np.ndarray, *others: np.ndarray) -> Any:
         return run_in_chunks(function, self._state, self._scaler, features, *others)
-
-
-def load_model(path: PathLike) -> Model:
-    """Loads the model of a finished run from the run's folder, or a file from `Model.save`."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        if not (path / MODEL_FILE).exists():
-            raise InputError(
-                f"{path} holds no {MODEL_FILE}. If its run is unfinished, start it again; if it "
-                "has several seeds, give one seed's folder."
-            )
-        path /= MODEL_FILE
-    description, flat = read_model_file(path)
-    arrays = unflatten_dict(flat, sep=":")
-    return Model(
-        method=description["method"],
-        config=configure(description["method"], description["config"]),
-        class_names=tuple(description["class_names"]),
-        history=arrays.get("history", {}),
-        train_seconds=description["train_seconds"],
-        _task=Task(
-            input_shape=tuple(description["input_shape"]),
-            num_classes=len(description["class_names"]),
-            pixels=description["pixels"],
-        ),
-        _state=arrays["state"],
-        _scaler=Scaler(**arrays["scaler"]),
-    )
 
 
 def run_in_chunks(

@@ -7,24 +7,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pll_jax.errors import InputError
-from pll_jax.files import atomic_write, require_format
+from pll_jax.files import PathLike, atomic_write, require_format
 
 MODEL_FILE = "model.npz"
 FORMAT_VERSION = 1
 
 
-def write_model_file(path: Path, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+def write_model_file(path: PathLike, description: Mapping[str, Any], tree: dict[str, Any]) -> None:
+    path, arrays = Path(path).expanduser(), flatten_dict(tree, sep=":")
+    if path.exists():
+        raise InputError(f"{path} exists already. Delete it, or choose another file name.")
     text = json.dumps({"format_version": FORMAT_VERSION, "arrays": sorted(arrays), **description})
     with atomic_write(path) as file:
         np.savez(file, description=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    damaged = InputError(f"{path} is damaged, or is not a pll-jax model.")
     with path.open("rb") as file:
         try:
             # Unlike numpy.load, this takes nothing but a zip archive.
@@ -37,8 +40,12 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         except MemoryError:
             raise
         except Exception as error:  # zipfile and its decompressors raise many kinds.
-            raise damaged from error
+            raise damaged(path) from error
     require_format(path, description.get("format_version"), FORMAT_VERSION)
     if description.get("arrays") != sorted(arrays):
-        raise damaged
-    return description, arrays
+        raise damaged(path)
+    return description, unflatten_dict(arrays, sep=":")
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged, or is not a pll-jax model.")

@@ -32,6 +32,7 @@ _RESULT_PATTERNS = (
     "*.tex",
     "report.*",
     "comparison.*",
+    "criteria.*",
     "causalpll_*.md",
     "mgpll_*.md",
     "figures",

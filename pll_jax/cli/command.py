@@ -1,8 +1,11 @@
 """Runs a command so that a user's mistake is one message and exit status 2."""
 
+import io
 import logging
+import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
 from absl import app, flags
@@ -10,18 +13,48 @@ from absl import logging as absl_logging
 
 from pll_jax.errors import DivergenceError, InputError
 
+_CLOSED_PIPE = 141
+
 
 def run(main: Callable[[], None]) -> None:
+    """For a script with absl's flags."""
+
     def guarded(_: Sequence[str]) -> None:
-        _show_own_log_only()
-        try:
+        if not flags.FLAGS["verbosity"].present:
+            logging.getLogger().setLevel(logging.ERROR)
+            absl_logging.set_verbosity(absl_logging.ERROR)
+        with reporting(
+            interrupted="Interrupted. The same command goes on from the last checkpoint."
+        ):
             main()
-        except (InputError, DivergenceError, OSError) as error:
-            _fail(str(error))
-        except KeyboardInterrupt:
-            _fail("Interrupted. The same command goes on from the last checkpoint.", status=130)
 
     app.run(guarded, flags_parser=_parse)
+
+
+@contextmanager
+def reporting(*, interrupted: str) -> Iterator[None]:
+    """Shows the package's log on standard error, and ends the process if the user erred."""
+    log, handler = logging.getLogger("pll_jax"), logging.StreamHandler()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_CLOSED_PIPE)
+    except (InputError, DivergenceError, OSError) as error:
+        _fail(str(error))
+    except KeyboardInterrupt:
+        _fail(interrupted, status=130)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
 
 
 def _parse(argv: list[str]) -> list[str]:
@@ -32,16 +65,6 @@ def _parse(argv: list[str]) -> list[str]:
     if len(remaining) > 1:
         _fail(f"Unexpected argument {remaining[1]!r}. Flags are written as --name=value.")
     return list(remaining)
-
-
-def _show_own_log_only() -> None:
-    if not flags.FLAGS["verbosity"].present:
-        logging.getLogger().setLevel(logging.ERROR)
-        absl_logging.set_verbosity(absl_logging.ERROR)
-    log = logging.getLogger("pll_jax")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO)
-    log.propagate = False
 
 
 def _fail(message: str, status: int = 2) -> NoReturn:

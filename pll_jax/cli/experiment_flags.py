@@ -1,6 +1,6 @@
 """The flags of every experiment, and what they describe."""
 
-import ast
+import dataclasses
 import logging
 import sys
 from collections.abc import Callable
@@ -9,22 +9,21 @@ from typing import Any
 
 from absl import flags
 
+from pll_jax.cli.settings import parse_settings, parse_value
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.named import load_dataset
+from pll_jax.data.own.layout import Layout
 from pll_jax.data.preprocessing import are_pixels
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError
 from pll_jax.evaluation.experiment import Metrics
-from pll_jax.methods.registry import configure
 from pll_jax.synthetic import GENERATORS, CandidateSource, read_mask
-from pll_jax.training.parallel import Devices
 
 FLAGS = flags.FLAGS
 
 _log = logging.getLogger(__name__)
 
 _STRING, _INTEGER, _FLOAT = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_float
-_WORDS = {"true": True, "false": False, "none": None, "": ()}
 _SUMMARY = {
     "test_accuracy": ("Test accuracy", "{:.2%}"),
     "mae3": ("MAE3", "{:.2%}"),
@@ -49,7 +48,10 @@ def define_common() -> None:
 def define(*, dataset: str) -> None:
     """The common flags, and those that describe one task."""
     define_common()
-    _add(_STRING, "dataset", dataset, "A data set's name, or tfds:NAME.")
+    _add(_STRING, "dataset", dataset, "A data set's name, tfds:NAME, or a file.")
+    for field in dataclasses.fields(Layout):
+        kind = {str: _STRING, int: _INTEGER, bool: flags.DEFINE_boolean}[field.metadata["kind"]]
+        _add(kind, field.name, None, f"For a file. {field.metadata['help']}")
     _add(_STRING, "candidates", None, "A saved mask (.npy) to use as the candidate sets.")
     _add(_STRING, "generator", None, f"Draws candidate sets: {', '.join(GENERATORS)}.")
     _add(_FLOAT, "tau", None, "Temperature generator: the temperature (16 by default).")
@@ -61,27 +63,7 @@ def define(*, dataset: str) -> None:
 
 
 def settings(*methods: str) -> dict[str, dict[str, Any]]:
-    """The changes that --set and --epochs ask for, by method.
-
-    Without a method's name, a change goes to all that have the field.
-    """
-    fields = {method: vars(configure(method, None)) for method in methods}
-    changes: dict[str, dict[str, Any]] = {method: {} for method in methods}
-    for assignment in [*([] if FLAGS.epochs is None else [f"epochs={FLAGS.epochs}"]), *FLAGS.set]:
-        target, equals, text = assignment.partition("=")
-        owner, _, field = target.rpartition(".")
-        if not equals or owner not in ("", *methods):
-            raise InputError(
-                f"--set={assignment} must have the form --set={'|'.join(methods)}.FIELD=VALUE."
-            )
-        owners = [owner] if owner else [method for method in methods if field in fields[method]]
-        for method in owners or methods:
-            changes[method][field] = _value(text.strip())
-    # Checked before the data is read, which may take a download.
-    for method in methods:
-        configure(method, changes[method])
-    Devices.for_batch(1, FLAGS.devices)
-    return changes
+    return parse_settings(methods, FLAGS.set, epochs=FLAGS.epochs, devices=FLAGS.devices)
 
 
 def task(
@@ -92,7 +74,8 @@ def task(
     Fully labelled data gets the `default_generator`; without one, that of the paper on its kind.
     """
     chosen, generator = seeds(), _generator()
-    dataset = split(load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir))
+    layout = {field.name: FLAGS[field.name].value for field in dataclasses.fields(Layout)}
+    dataset = split(load_dataset(FLAGS.dataset, data_dir=FLAGS.data_dir, **layout))
     usual = "temperature" if are_pixels(dataset.features) else "controlled"
     default = CandidateSource.generated(default_generator or usual)
     return dataset, generator or _given_source(dataset) or default, chosen
@@ -112,17 +95,10 @@ def print_summary(metrics: Metrics, folder: Path) -> None:
     print(f"{'Files:':<27}{folder}")
 
 
-def _value(text: str) -> Any:
-    try:
-        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
-        return text
-
-
 def seeds() -> list[int]:
     if FLAGS.seeds is None:
         return [as_seed(FLAGS.seed)]
-    value = _value(FLAGS.seeds)
+    value = parse_value(FLAGS.seeds)
     listed = range(FLAGS.seed, FLAGS.seed + value) if isinstance(value, int) else value
     if not isinstance(listed, range | tuple | list) or not listed:
         raise InputError(f"--seeds must be a list (0,1,2) or a count (3), not {FLAGS.seeds!r}.")
@@ -134,7 +110,7 @@ def _generator() -> CandidateSource | None:
     owners = {name: owner for owner, parameters in GENERATORS.items() for name in parameters}
     given = {name: FLAGS[name].value for name in owners if FLAGS[name].value is not None}
     if "partners" in given:
-        given["partners"] = _value(FLAGS.partners)
+        given["partners"] = parse_value(FLAGS.partners)
     generator = FLAGS.generator or next((owners[name] for name in given), None)
     if generator and FLAGS.candidates:
         raise InputError("--candidates gives the candidate sets, so drop the generator's flags.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pll_jax.data.validation import as_candidates, as_features, as_labels
+from pll_jax.data.validation import as_candidates, as_features, as_groups, as_labels
 from pll_jax.errors import InputError
 
 
@@ -21,6 +21,8 @@ class Dataset:
         labels: True class indices ``[n]``. They serve to draw candidates and to score models.
         class_names: One name for each class; by default, its index.
         ordered: Whether the classes are consecutive values, such as ages.
+        groups: ``[n]``. Rows of one group, such as a patient, are never split between folds.
+        allow_missing: Whether NaN marks a missing feature, to get its column's training median.
         name: What reports call the data.
         test: The data's own test split, if it has one.
     """
@@ -30,6 +32,8 @@ class Dataset:
     labels: np.ndarray | None
     class_names: tuple[str, ...]
     ordered: bool
+    groups: np.ndarray | None
+    allow_missing: bool
     name: str
     test: "Dataset | None"
 
@@ -41,10 +45,12 @@ class Dataset:
         labels: Any = None,
         class_names: Sequence[object] | None = None,
         ordered: bool = False,
+        groups: Any = None,
+        allow_missing: bool = False,
         name: str = "data",
         test: "Dataset | None" = None,
     ) -> None:
-        features = as_features(features)
+        features = as_features(features, allow_missing=allow_missing)
         num_classes = None if class_names is None else len(class_names)
         if candidates is not None:
             candidates = as_candidates(candidates, len(features), num_classes)
@@ -68,6 +74,8 @@ class Dataset:
             labels=labels,
             class_names=names,
             ordered=ordered,
+            groups=None if groups is None else as_groups(groups, len(features)),
+            allow_missing=allow_missing,
             name=name,
             test=test,
         )
@@ -98,6 +106,7 @@ class Dataset:
             features=self.features[rows],
             candidates=None if self.candidates is None else self.candidates[rows],
             labels=None if self.labels is None else self.labels[rows],
+            groups=None if self.groups is None else self.groups[rows],
         )
 
 
@@ -105,8 +114,16 @@ def with_test_split(dataset: Dataset) -> Dataset:
     """Gives data without a test split one: a random fifth of its rows, always the same."""
     if dataset.test is not None:
         return dataset
-    is_test = np.random.default_rng(0).permutation(len(dataset)) < len(dataset) / 5
+    is_test = random_fifth(len(dataset), dataset.groups, seed=0)
     return dataclasses.replace(dataset.take(~is_test), test=dataset.take(is_test))
+
+
+def random_fifth(num_rows: int, groups: np.ndarray | None, *, seed: int) -> np.ndarray:
+    """A mask of a fifth of the rows, or of the groups if there are several."""
+    is_grouped = groups is not None and np.ptp(groups) > 0
+    unit_of = as_groups(groups, num_rows) if is_grouped else np.arange(num_rows)
+    units = unit_of.max() + 1
+    return (np.random.default_rng(seed).permutation(units) < units / 5)[unit_of]
 
 
 def candidates_of(dataset: Dataset) -> np.ndarray:

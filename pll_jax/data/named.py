@@ -1,34 +1,59 @@
-"""The data sets that can be loaded by name."""
+"""Loads a data set by its name, or from a user's file."""
 
+import dataclasses
 import functools
+import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pll_jax.data import mnist, real_world, uci
 from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.locations import data_root
+from pll_jax.data.own.layout import Layout
 from pll_jax.data.tfds import load_tfds
-from pll_jax.errors import require_choice
+from pll_jax.errors import InputError, require_choice
 from pll_jax.files import PathLike
 
 _TFDS_PREFIX = "tfds:"
 
+_log = logging.getLogger(__name__)
 
-def load_dataset(name: str, *, data_dir: PathLike | None = None) -> Dataset:
+
+def load_dataset(name: PathLike, *, data_dir: PathLike | None = None, **layout: Any) -> Dataset:
     """Loads a data set from local files, or else downloads it.
 
     Args:
-        name: One of the names in docs/data.md, or ``tfds:NAME``.
+        name: One of the names in docs/data.md, ``tfds:NAME``, or the path of a file.
         data_dir: The folder that holds the files, or a folder above it. Downloads go there too.
             The default is ``PLL_JAX_DATA``, else the user's cache.
+        **layout: For a file, the options of docs/files.md, such as ``candidates_column="birds"``.
     """
-    short_name = str(name).removeprefix(_TFDS_PREFIX)
-    if short_name and short_name != str(name) and short_name not in mnist.SOURCES:
+    options, text = Layout.of(layout), str(name)
+    is_name = isinstance(name, str) and (name in _LOADERS or name.startswith(_TFDS_PREFIX))
+    if not is_name and text and (Path(text).exists() or Path(text).suffix or "/" in text):
+        return _load_file(name, options)
+    if options != Layout():
+        raise InputError(f"The options for reading a file do not apply to the data set {name}.")
+    short_name = text.removeprefix(_TFDS_PREFIX)
+    if short_name and short_name != text and short_name not in mnist.SOURCES:
         return load_tfds(short_name, data_root(data_dir))
     require_choice("data set", short_name, [*_LOADERS, f"{_TFDS_PREFIX}NAME"])
     return _LOADERS[short_name](data_root(data_dir))
+
+
+def _load_file(path: PathLike, layout: Layout) -> Dataset:
+    """Fully labelled data gets no candidate sets, so that a generator can draw them."""
+    from pll_jax.data.own.files import read_file  # It brings in pandas.
+    from pll_jax.data.own.survey import survey, survey_text
+
+    reading = read_file(path, layout)
+    _log.info("%s", survey_text(reading.path, survey(reading)))
+    dataset = reading.dataset()
+    is_plain = reading.is_fully_labelled and reading.labels is None and dataset.labels is not None
+    return dataclasses.replace(dataset, candidates=None) if is_plain else dataset
 
 
 def _load_digits(_: Path) -> Dataset:

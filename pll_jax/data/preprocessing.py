@@ -28,10 +28,16 @@ class Scaler(NamedTuple):
     center: np.ndarray
     spread: np.ndarray  # 0 for a column that was constant in training.
     quantiles: np.ndarray  # [Q, features]
+    medians: np.ndarray = np.empty(0, np.float32)  # In place of NaN, if that is allowed.
 
     @classmethod
-    def fit(cls, features: np.ndarray, scaling: Scaling) -> "Scaler":
+    def fit(
+        cls, features: np.ndarray, scaling: Scaling, *, allow_missing: bool = False
+    ) -> "Scaler":
         """docs/data.md describes the scalings. All but ``none`` turn a constant column to 0."""
+        if allow_missing:
+            medians = np.nanmedian(np.where(np.isnan(features).all(axis=0), 0, features), axis=0)
+            return cls.fit(_filled(features, medians), scaling)._replace(medians=medians)
         columns, shape = features.reshape(len(features), -1), features.shape[1:]
         quantiles = np.empty((0, columns.shape[1]), np.float32)
         if scaling == "none":
@@ -39,7 +45,8 @@ class Scaler(NamedTuple):
         low, high = features.min(axis=0).astype(float), features.max(axis=0).astype(float)
         if scaling == "quantile":
             levels = _levels(min(len(columns), _MOST_QUANTILES))
-            quantiles = np.quantile(columns, levels, axis=0).astype(np.float32)
+            # So many quantiles are found faster in sorted columns.
+            quantiles = np.quantile(np.sort(columns, axis=0), levels, axis=0).astype(np.float32)
             center, spread = np.zeros(shape), np.ones(shape)
         elif scaling == "minmax":
             center, spread = (low + high) / 2, (high - low) / 2
@@ -54,6 +61,8 @@ class Scaler(NamedTuple):
         return cls(center.astype(np.float32), spread.astype(np.float32), quantiles)
 
     def apply(self, features: np.ndarray) -> np.ndarray:
+        if len(self.medians):
+            features = _filled(features, self.medians)
         if len(self.quantiles):
             features = _interpolate(features, self.quantiles, self._normal_scores())
         return (as_floats(features) - self.center) / np.where(self.spread, self.spread, np.inf)
@@ -65,6 +74,10 @@ class Scaler(NamedTuple):
 
     def _normal_scores(self) -> np.ndarray:
         return np.broadcast_to(ndtri(_levels(len(self.quantiles)))[:, None], self.quantiles.shape)
+
+
+def _filled(features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(features), values, features)
 
 
 def _levels(count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.locations import find_files
-from pll_jax.data.readers.mat import read_mat
+from pll_jax.data.own.layout import Layout
 from pll_jax.errors import InputError
 
 FILES = {
@@ -26,5 +26,10 @@ def load_real_world(name: str, root: Path) -> Dataset:
             "(academic use only; not to be redistributed) and unpack it there, or give the "
             "folder that holds it as data_dir."
         )
+    from pll_jax.data.own.files import read_file  # It brings in pandas.
+
+    dataset = read_file(paths[0], Layout()).dataset()
+    if dataset.allow_missing:
+        raise InputError(f"{paths[0]} has NaN among its features, unlike the original. Fetch that.")
     # FG-NET's classes are ages.
-    return dataclasses.replace(read_mat(paths[0], name=name), ordered=name == "fgnet")
+    return dataclasses.replace(dataset, name=name, ordered=name == "fgnet")

@@ -8,7 +8,7 @@ import numpy as np
 from pll_jax.errors import InputError, name_rows
 
 
-def as_features(values: Any) -> np.ndarray:
+def as_features(values: Any, *, allow_missing: bool = False) -> np.ndarray:
     """uint8 for images that came as uint8, and float32 for all else."""
     array = as_numbers(values, "features")
     if array.ndim < 2 or array.size == 0:
@@ -21,8 +21,9 @@ def as_features(values: Any) -> np.ndarray:
     with np.errstate(over="ignore"):
         array = array.astype(np.float32, copy=False)
     _refuse_rows(
-        ~np.isfinite(array).reshape(len(array), -1).all(axis=1),
-        "features are NaN, infinite or too large for float32 in {rows}. Fill in or drop them.",
+        (np.isinf(array) if allow_missing else ~np.isfinite(array)).reshape(len(array), -1).any(1),
+        f"features are {'' if allow_missing else 'NaN, '}infinite or too large for float32 in "
+        "{rows}. Fill in or drop them.",
     )
     return array
 
@@ -68,6 +69,14 @@ def as_labels(values: Any, num_rows: int | None, num_classes: int | None) -> np.
         f"labels must be class indices {span}, but other values stand in {{rows}}.",
     )
     return array.astype(np.int32, copy=False)
+
+
+def as_groups(values: Any, num_rows: int) -> np.ndarray:
+    """A number for each row, the same for rows with the same value."""
+    array = np.asarray(values)
+    if array.shape != (num_rows,):
+        raise InputError(f"groups must have shape ({num_rows},), not {array.shape}.")
+    return np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)[1]
 
 
 def as_seed(value: Any) -> int:

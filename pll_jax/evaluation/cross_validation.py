@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.validation import as_seed
 from pll_jax.evaluation import selection
+from pll_jax.evaluation.folds import assign_folds
 from pll_jax.evaluation.metrics import fold_metrics
 from pll_jax.evaluation.plan import Plan
 from pll_jax.evaluation.selection import Point
 from pll_jax.evaluation.sweep import Sweep, chunk_name
 from pll_jax.files import PathLike, write_array
 from pll_jax.fitting import run_identity, supervision, task_of
-from pll_jax.model import Model, load_model
+from pll_jax.loading import load_model
+from pll_jax.model import Model
 from pll_jax.runs import CHECKPOINT_DIR, claim
 from pll_jax.training.config import BaseConfig, Grid
 from pll_jax.training.members import Job
@@ -59,7 +60,8 @@ def cross_validate(
     """Tests every row once, on a model that has seen nothing of the row's fold.
 
     Args:
-        dataset: The rows, with their candidate sets. Its test split is not used.
+        dataset: The rows, with their candidate sets. Its groups, if any, stay whole. Its test
+            split is not used.
         method: A registered name, such as ``"mgpll"``.
         settings: Changes to the method's defaults. They are fixed, even if the grid names them.
         grid: The settings to choose among inside each fold: lists of values by name, tried in every
@@ -99,7 +101,8 @@ def run_folds(
     `selected` gives each fold's settings in place of a search.
     """
     assert plan.folds
-    fold_of, jobs = _split(supervision(dataset, plan.method), plan.config, plan.folds, seed)
+    fold_of = assign_folds(len(dataset), plan.folds, seed, dataset.groups)
+    jobs = _training_jobs(supervision(dataset, plan.method), plan.config, fold_of, seed)
     sweep = Sweep(
         dataset=dataset,
         method=plan.method,
@@ -125,22 +128,14 @@ def run_folds(
     return CrossValidation(metrics=metrics, folds=fold_of, logits=logits, models=models)
 
 
-def assign_folds(num_rows: int, folds: int, seed: int) -> np.ndarray:
-    """The test fold of each row. Folds are not stratified, since that would take true labels."""
-    fold_of = np.empty(num_rows, np.int32)
-    for fold, (_, test) in enumerate(KFold(folds, shuffle=True, random_state=seed).split(fold_of)):
-        fold_of[test] = fold
-    return fold_of
-
-
-def _split(
-    mask: np.ndarray, config: BaseConfig, folds: int, seed: int
-) -> tuple[np.ndarray, list[Job]]:
-    fold_of, jobs = assign_folds(len(mask), folds, seed), []
+def _training_jobs(
+    mask: np.ndarray, config: BaseConfig, fold_of: np.ndarray, seed: int
+) -> list[Job]:
+    folds, jobs = fold_of.max() + 1, []
     for fold, own_seed in enumerate(np.random.SeedSequence(seed).generate_state(folds).tolist()):
         rows = np.flatnonzero(fold_of != fold)
         jobs.append(Job(config=config, seed=own_seed, row_ids=rows, candidates=mask[rows]))
-    return fold_of, jobs
+    return jobs
 
 
 def _fit_folds(sweep: Sweep, jobs: Sequence[Job], folder: Path | None) -> list[Model]:

@@ -119,7 +119,8 @@ class Experiment:
     @functools.cached_property
     def _data_digest(self) -> str:
         splits = [split for split in (self.dataset, self.dataset.test) if split is not None]
-        return digest(*(array for split in splits for array in (split.features, split.labels)))
+        arrays = [array for split in splits for array in (split.features, split.labels)]
+        return digest(*arrays, *([] if self.dataset.groups is None else [self.dataset.groups]))
 
 
 def default_folder(title: str, dataset: Dataset, settings: Mapping[str, Any]) -> Path:

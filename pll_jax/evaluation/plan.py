@@ -8,6 +8,7 @@ from typing import Any
 from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.errors import InputError, require_choice
 from pll_jax.evaluation import selection
+from pll_jax.evaluation.folds import count_units
 from pll_jax.evaluation.selection import Point
 from pll_jax.methods.registry import configure, default_grid, lookup
 from pll_jax.training.config import BaseConfig, Config, Grid, changed
@@ -56,16 +57,17 @@ class Plan:
         return method | ({} if is_plain else search) | {"config": config}
 
     def require_fit(self, dataset: Dataset) -> None:
-        training_rows = len(dataset)
+        training_rows, most = len(dataset), count_units(len(dataset), dataset.groups)
         if self.folds is None:
             if dataset.test is None:
                 raise InputError(f"{dataset.name} has no test split. Give a number of folds.")
             labels_of(dataset.test, "to score on its test split")
-        elif isinstance(self.folds, int) and 2 <= self.folds <= len(dataset):
+        elif isinstance(self.folds, int) and 2 <= self.folds <= most:
             training_rows = len(dataset) * (self.folds - 1) // self.folds
         else:
+            units = "rows" if dataset.groups is None else "groups"
             raise InputError(
-                f"folds must be from 2 to the number of rows, {len(dataset)}, not {self.folds}."
+                f"folds must be from 2 to the number of {units}, {most}, not {self.folds}."
             )
         if len(self.grid) > 1 and training_rows < 2:
             raise InputError(f"{len(dataset)} rows are too few to select settings inside a fold.")

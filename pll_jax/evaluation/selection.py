@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
+from pll_jax.data.dataset import random_fifth
 from pll_jax.errors import InputError
 from pll_jax.evaluation.criteria import HELD_OUT_CRITERIA
 from pll_jax.evaluation.sweep import Sweep, chunk_name
@@ -66,7 +67,10 @@ def _score_grid(
     folder: Path | None,
 ) -> np.ndarray:
     """The score of each point in each fold, ``[points, folds]``; higher is better."""
-    splits = [(fold, fold) if criterion == TRAINING_LOSS else _hold_out(fold) for fold in folds]
+    splits = [
+        (fold, fold) if criterion == TRAINING_LOSS else _hold_out(fold, sweep.dataset.groups)
+        for fold in folds
+    ]
     jobs = [
         dataclasses.replace(training, config=changed(training.config, point))
         for point in points
@@ -104,7 +108,10 @@ def _training_loss(model: Model) -> float:
     raise InputError(f"{model.method} logs no loss to select by. Choose another criterion.")
 
 
-def _hold_out(fold: Job) -> tuple[Job, Job]:
+def _hold_out(fold: Job, groups: np.ndarray | None) -> tuple[Job, Job]:
+    if groups is not None:
+        is_held = random_fifth(len(fold.row_ids), groups[fold.row_ids], seed=fold.seed)
+        return fold.take(~is_held), fold.take(is_held)
     order = np.random.default_rng(fold.seed).permutation(len(fold.row_ids))
     held_out, kept = np.split(order, [max(round(_HELD_OUT_SHARE * len(order)), 1)])
     return fold.take(kept), fold.take(held_out)

@@ -14,7 +14,7 @@ from pll_jax.model import Model
 from pll_jax.training.config import static_part
 from pll_jax.training.epoch import compile_init
 from pll_jax.training.members import Job, prepare
-from pll_jax.training.protocol import Solver
+from pll_jax.training.protocol import Method, Solver
 
 # What the jobs of one chunk may take together.
 CHUNK_BYTES = 2**30
@@ -68,7 +68,7 @@ class Sweep:
     def _bytes_of(self, job: Job) -> int:
         task = task_of(self.dataset)
         functions = build_method(self.method, job.config, task)
-        if isinstance(functions, Solver):  # Its model may keep all training rows.
+        if not isinstance(functions, Method):  # Its model may keep all training rows.
             return _WORKING_COPIES * 4 * self.length * (task.num_features + task.num_classes)
         table, (member,), (summary,), _ = prepare(
             [job], task, self.dataset.features, length=self.length

@@ -14,6 +14,7 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.data.preprocessing import Scaling
+from pll_jax.methods.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
@@ -62,8 +63,6 @@ PAPER_GRID: Grid = dict.fromkeys(("alpha", "beta", "gamma"), (0.001, 0.01, 0.1, 
 
 _NOISE_TABLE_DRAWS = 128
 _WGAN_CLIP = 0.01
-_TARGET_MOMENTUM = 0.99
-_LEAST_FREQUENCY = 1e-4
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -136,8 +135,7 @@ def build(config: MGPLLConfig, task: Task) -> Method:
             "data": {
                 "center": (high + low) / 2,
                 "radius": jnp.where(high > low, (high - low) / 2, 1),
-                "label_prior": prior,
-                "mean_target": prior,
+                **balance_init(prior),
             },
             "optimizer": {side: rmsprop_init(params[side]) for side in params},
         }
@@ -233,12 +231,9 @@ def generator_objective(
         terms["auxiliary"] = losses.generation_loss(jax.nn.softmax(fake_logits), z)
     else:
         # L_c in two halves that cannot collude: F learns the target, and G_n the rest of the set.
-        boost = 0.0 if "balance" in dropped else hyper.balance * _log_shortfall(data)
+        boost = 0.0 if "balance" in dropped else hyper.balance * log_shortfall(data)
         target = losses.denoised_target(logits + boost, y, noise * ("denoising" not in dropped))
-        mean_target = optax.incremental_update(
-            context.mean(target.mean(axis=0)), data["mean_target"], 1 - _TARGET_MOMENTUM
-        )
-        data = data | {"mean_target": mean_target}
+        data = track_targets(data, target, context)
         terms["classification"] = optax.softmax_cross_entropy(logits, target)
         terms["noise_fit"] = losses.bernoulli_reconstruction_loss(
             nets.noise_logits(target, epsilon), losses.remove_label_noise(y, target)
@@ -249,13 +244,6 @@ def generator_objective(
     terms = {name: jnp.mean(terms[name]) for name in terms if name not in dropped}
     loss = jnp.sum(jnp.array([weights.get(name, 1) * term for name, term in terms.items()]))
     return loss, ({"loss": loss, **terms}, data)
-
-
-def _log_shortfall(data: State) -> Array:
-    """How far recent targets fall short of P_z, as when a common class absorbs a rare one."""
-    return jnp.log(
-        (data["label_prior"] + _LEAST_FREQUENCY) / (data["mean_target"] + _LEAST_FREQUENCY)
-    )
 
 
 def _sample(key: PRNGKey, config: MGPLLConfig, data: State, batch: Batch, ctx: Context) -> _Inputs:

@@ -7,6 +7,8 @@ from typing import Any
 
 from pll_jax.errors import InputError, require_choice
 from pll_jax.methods import (
+    auto,
+    balanced_cc,
     causalpll,
     classifier,
     clpl,
@@ -21,7 +23,8 @@ from pll_jax.methods import (
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
 from pll_jax.training.protocol import Method, Solver, Task
 
-Builder = Callable[[Any, Task], Method | Solver]
+Functions = Method | Solver | auto.Portfolio
+Builder = Callable[[Any, Task], Functions]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +67,7 @@ _METHODS = {
     "proden": _deep(single_loss.build_proden),
     "valen": _deep(valen.build, valen.VALENConfig(), on_images=valen.ON_IMAGES),
     "cc": _deep(single_loss.build_cc),
+    "balanced_cc": _deep(balanced_cc.build, balanced_cc.BalancedCCConfig()),
     "rc": _deep(single_loss.build_rc),
     "lws": _deep(
         single_loss.build_lws, single_loss.LWSConfig(), on_images=single_loss.LWS_ON_IMAGES
@@ -75,6 +79,7 @@ _METHODS = {
     "clpl": Entry(clpl.build, clpl.CLPLConfig(), clpl.GRID),
     "paloc": Entry(paloc.build, paloc.PALOCConfig(), paloc.GRID),
     "sure": Entry(sure.build, sure.SUREConfig(), sure.GRID),
+    "auto": Entry(auto.build, auto.AutoConfig()),
 }
 _BUILT_IN = frozenset(_METHODS)
 
@@ -116,7 +121,7 @@ def default_grid(name: str, settings: Mapping[str, Any], *, pixels: bool) -> Gri
     return _variant(name, settings, pixels).grid
 
 
-def build_method(name: str, config: BaseConfig, task: Task) -> Method | Solver:
+def build_method(name: str, config: BaseConfig, task: Task) -> Functions:
     """Equal static settings give the same object, so that its compiled programs are reused."""
     return _build(lookup(name).build, static_part(config), task)
 
@@ -130,5 +135,5 @@ def _variant(name: str, settings: Mapping[str, Any], pixels: bool) -> Entry:
 
 
 @functools.lru_cache(maxsize=64)
-def _build(build: Builder, static: BaseConfig, task: Task) -> Method | Solver:
+def _build(build: Builder, static: BaseConfig, task: Task) -> Functions:
     return build(static, task)

@@ -47,3 +47,27 @@ def comparison_table(metrics: Mapping[str, Any]) -> Table:
         decimals=2,
         notes=notes,
     )
+
+
+def criteria_table(metrics: Mapping[str, Any]) -> Table:
+    """For a comparison by cross-validation."""
+    return Table(
+        name="criteria",
+        title="Scores that need no true labels",
+        columns=["Method", "Covering rate", "Approximated accuracy", "Calibrated loss"],
+        rows=[
+            [
+                name,
+                Score(m["covering_rate"]),
+                Score(m["approximated_accuracy"]),
+                f"{m['calibrated_loss']:.3f}",
+            ]
+            for name, m in metrics["methods"].items()
+            if "error" not in m
+        ],
+        decimals=2,
+        notes=[
+            "The covering rate is the share of predictions that are candidates, so the accuracy is "
+            "no higher. Approximated accuracy favours overconfident methods. Lower loss is better."
+        ],
+    )

@@ -116,8 +116,9 @@ def to_csv(table: Table) -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """Keeps a spreadsheet from reading text as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """Keeps a spreadsheet from reading text as a formula. A negative number is none."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula and not re.fullmatch(r"-\d+(\.\d+)?", text) else text
 
 
 def _latex_text(text: str) -> str:

@@ -24,7 +24,13 @@ def write_report(
     opening = [f"# {formats.markdown_text(title)}", *map(formats.markdown_text, introduction)]
     sections = [formats.to_markdown(table).rstrip() for table in tables]
     write_text(folder / "report.md", "\n\n".join(opening + sections) + "\n")
+    write_page(folder, title, tables, introduction)
 
+
+def write_page(
+    folder: Path, title: str, tables: Sequence[Table], introduction: Sequence[str]
+) -> None:
+    """Writes report.html, with its figures embedded."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("pll_jax.report", "."), autoescape=True, trim_blocks=True
     )

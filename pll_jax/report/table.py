@@ -44,6 +44,7 @@ class Table:
     findings: Sequence[str] = ()
     notes: Sequence[str] = ()
     figures: Sequence[tuple[str, str]] = ()  # A PNG's path below the report, and its caption.
+    wraps: bool = False  # Whether a page may break the lines of its cells.
 
     def text(self, value: Value) -> str:
         return value.text(self.decimals) if isinstance(value, Score) else " ".join(value.split())

@@ -75,7 +75,8 @@ def prepare(jobs: Sequence[Job], task: Task, features: np.ndarray, *, length: in
 
 
 def fit_scaler(job: Job, task: Task, own_features: np.ndarray) -> Scaler:
-    return Scaler.fit(own_features, "none" if task.pixels else job.config.scaling)
+    scaling = "none" if task.pixels else job.config.scaling
+    return Scaler.fit(own_features, scaling, allow_missing=task.allow_missing)
 
 
 def stack(trees: Sequence[Any]) -> Any:

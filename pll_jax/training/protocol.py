@@ -25,6 +25,7 @@ class Task:
     input_shape: tuple[int, ...]
     num_classes: int
     pixels: bool
+    allow_missing: bool = False  # Scaling fills the gaps, so a method never sees one.
 
     @property
     def num_features(self) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 
 from pll_jax.errors import InputError
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_UINT8_MAGIC = b"\x00\x00\x08"
+GZIP_MAGIC = b"\x1f\x8b"
+UINT8_MAGIC = b"\x00\x00\x08"
 _CURE = "Delete it and fetch it again."
 
 
@@ -21,14 +21,14 @@ def read_idx(path: Path, *, ndim: int) -> np.ndarray:
     try:
         # Some browsers unzip a download and keep its name, and some zip it once more.
         for _ in range(2):
-            if content.startswith(_GZIP_MAGIC):
+            if content.startswith(GZIP_MAGIC):
                 content = gzip.decompress(content)
     except EOFError as error:
         raise InputError(f"{path} is cut off, as by an interrupted download. {_CURE}") from error
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}. {_CURE}") from error
 
-    magic, header_size = _UINT8_MAGIC + bytes([ndim]), 4 + 4 * ndim
+    magic, header_size = UINT8_MAGIC + bytes([ndim]), 4 + 4 * ndim
     if not magic.startswith(content[:4]):
         kind = "labels" if ndim == 1 else "images"
         raise InputError(f"{path} is not an IDX file of {kind}. {_CURE}")

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from pll_jax.data.text import decode
 from pll_jax.errors import InputError
 
 
 def read_labelled_text(path: Path, *, num_features: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the features and the labels' texts. Spaces, commas or semicolons part the fields."""
-    content = path.read_bytes()
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     features: list[list[float]] = []
     labels = []
-    for number, line in enumerate(content.decode(encoding, "replace").splitlines(), start=1):
+    for number, line in enumerate(decode(path.read_bytes()).splitlines(), start=1):
         fields = re.findall(r'[^\s,;"]+', line)
         if not any(map(_is_number, fields)):
             continue  # A header, a title or an empty row.

@@ -1,0 +1,14 @@
+"""``pll-jax inspect``."""
+
+import argparse
+import json
+
+from pll_jax.cli.main import layout_of
+from pll_jax.data.own.files import read_file
+from pll_jax.data.own.survey import survey, survey_text
+
+
+def run(arguments: argparse.Namespace) -> None:
+    reading = read_file(arguments.file, layout_of(arguments))
+    facts = survey(reading)
+    print(json.dumps(facts, indent=2) if arguments.json else survey_text(reading.path, facts))

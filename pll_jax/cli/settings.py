@@ -1,0 +1,41 @@
+"""What ``--set`` and ``--epochs`` ask for."""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+from pll_jax.errors import InputError
+from pll_jax.methods.registry import configure
+from pll_jax.training.parallel import Devices
+
+_WORDS = {"true": True, "false": False, "none": None, "": ()}
+
+
+def parse_settings(
+    methods: Sequence[str], assignments: Sequence[str], *, epochs: int | None, devices: int | None
+) -> dict[str, dict[str, Any]]:
+    """The changes by method. Without a method's name, a change goes to all that have the field."""
+    fields = {method: vars(configure(method, None)) for method in methods}
+    changes: dict[str, dict[str, Any]] = {method: {} for method in methods}
+    for assignment in [*([] if epochs is None else [f"epochs={epochs}"]), *assignments]:
+        target, equals, text = assignment.partition("=")
+        owner, _, field = target.rpartition(".")
+        if not equals or owner not in ("", *methods):
+            raise InputError(
+                f"--set={assignment} must have the form --set={'|'.join(methods)}.FIELD=VALUE."
+            )
+        owners = [owner] if owner else [method for method in methods if field in fields[method]]
+        for method in owners or methods:
+            changes[method][field] = parse_value(text.strip())
+    # Checked before the data is read, which may take a download.
+    for method in methods:
+        configure(method, changes[method])
+    Devices.for_batch(1, devices)
+    return changes
+
+
+def parse_value(text: str) -> Any:
+    try:
+        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text

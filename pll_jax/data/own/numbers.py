@@ -1,0 +1,83 @@
+"""Numbers as people write them: 1234.5, 1.234,5, 1 234,5, (12), 12% or 12 cm."""
+
+import collections
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from pll_jax.data.readers.xlsx import TypedNumber
+
+_MISSING = frozenset(
+    [
+        "",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+        ".",
+        "?",
+        "na",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "nan",
+        "null",
+        "none",
+    ]
+)
+_SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|name\?|num!|null!)")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_NUMBER = re.compile(r"[+-]?([1-9]\d{0,2}([, '\u2019]\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.I)
+_UNIT = re.compile(r"[$€£¥]|(?<=\d)\s?([%°]|[^\W\d_])[^\s\d]*$")
+_EVIDENCE = 50
+
+
+def is_missing(cell: str) -> bool:
+    text = cell.lower()
+    return text in _MISSING or (text[0] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(text)))
+
+
+def to_number(cell: str, mark: str) -> float | None:
+    """The value of a cell whose decimal mark is `mark`, or None if it is no number."""
+    text = cell if mark == "." or isinstance(cell, TypedNumber) else cell.translate(_SWAP_MARKS)
+    try:
+        return None if "_" in text else float(text)
+    except ValueError:
+        text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2013", "-")
+    text = re.sub(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", text)  # As accountants write negatives.
+    if not _NUMBER.fullmatch(text) or not re.match(r"[+-]?\.?\d", text):
+        return None
+    return float(re.sub("[, '\u2019]", "", text))
+
+
+def is_number(cell: str) -> bool:
+    value = to_number(cell, ".")
+    return not math.isnan(value) if value is not None else to_number(cell, ",") is not None
+
+
+def without_unit(cells: Sequence[str]) -> Sequence[str]:
+    """Takes off a unit that most cells have. The others get a mark that keeps them from passing."""
+    sample = list(itertools.islice(itertools.filterfalse(is_missing, cells), _EVIDENCE))
+    units = collections.Counter(map(_unit, sample)).most_common(1)
+    if not units or not (unit := units[0][0]):
+        return cells
+    return [
+        cell if is_missing(cell) else _UNIT.sub("", cell).strip() if _unit(cell) == unit else "!"
+        for cell in cells
+    ]
+
+
+def decimal_mark(cells: Sequence[str]) -> str | None:
+    """The mark that only one reading allows, as 0,5 does and 1,500 does not; None if none does."""
+    marked = (c for c in cells if ("," in c or "." in c) and not isinstance(c, TypedNumber))
+    readings = ([mark for mark in ".," if to_number(cell, mark) is not None] for cell in marked)
+    decisive = (marks[0] for marks in readings if len(marks) == 1)
+    votes = collections.Counter(itertools.islice(decisive, _EVIDENCE))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _unit(cell: str) -> str:
+    found = _UNIT.search(cell)
+    return found[0].strip() if found and is_number(_UNIT.sub("", cell).strip()) else ""

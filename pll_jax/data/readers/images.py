@@ -1,0 +1,60 @@
+"""Image files, brought to one size."""
+
+import collections
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from pll_jax.data.limits import MOST_VALUES, require_at_most
+from pll_jax.errors import InputError
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+
+# Says, for a message, where the image at a position is listed.
+Place = Callable[[int], str]
+
+
+def common_shape(paths: Sequence[Path], place: Place, *, longest_side: int) -> tuple[int, ...]:
+    """The most frequent size, shrunk to `longest_side`; with 3 channels if any image has colour."""
+    sizes, has_colour = collections.Counter[tuple[int, int]](), False
+    for position, path in enumerate(paths):
+        with _opened(path, place(position)) as image:
+            sizes[image.height, image.width] += 1
+            has_colour |= Image.getmodebase(image.mode) != "L"
+    usual = sizes.most_common(1)[0][0]
+    factor = min(longest_side / max(usual), 1)
+    return (*(max(round(factor * side), 1) for side in usual), *[3] * has_colour)
+
+
+def read_images(paths: Sequence[Path], place: Place, shape: tuple[int, ...]) -> np.ndarray:
+    """uint8, ``[n, *shape]``."""
+    require_at_most("The set of images", len(paths) * math.prod(shape), MOST_VALUES, "values")
+    pixels, size = np.empty((len(paths), *shape), np.uint8), (shape[1], shape[0])
+    for position, path in enumerate(paths):
+        with _opened(path, place(position)) as image:
+            image.draft(None, (2 * max(size),) * 2)  # A large JPEG decodes faster at a small size.
+            upright = _opaque(ImageOps.exif_transpose(image))
+            pixels[position] = upright.convert("RGB" if shape[2:] else "L").resize(size)
+    return pixels
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip.
+        return Image.fromarray((np.asarray(image) // 257).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image
+
+
+@contextmanager
+def _opened(path: Path, place: str) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=_FORMATS) as image:
+            yield image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{place}: {path} is not a readable image ({error}).") from error

@@ -1,0 +1,66 @@
+"""When two spellings are the same name, and how names are listed."""
+
+import codecs
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0+")
+
+
+def decode(content: bytes, encoding: str | None = None) -> str:
+    """By the byte-order mark; without one as UTF-8, or else as Windows-1252."""
+    if not encoding and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    try:
+        return content.decode(encoding or "utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        if encoding:
+            raise
+        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+
+def tidy(text: str) -> str:
+    """Without stray spaces, and a whole number without its ``.0``."""
+    text = " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def folded(text: str) -> str:
+    """A value, whatever its letter case and spacing, and with or without a full stop."""
+    text = tidy(unicodedata.normalize("NFKC", text).replace("\u2019", "'")).casefold()
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
+
+
+def words(name: str) -> list[str]:
+    """``sampleID`` and ``Sample id`` are ``["sample", "id"]``."""
+    return re.findall(r"[^\W_]+", folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def squeezed(name: str) -> str:
+    """A column's name, whatever its letter case and punctuation."""
+    return "".join(words(name))
+
+
+class NameIndex:
+    """Finds a name as it is spelled, or else by its letters and digits if only one has those."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: position for position, name in enumerate(names)}
+        self._loose: dict[str, int | None] = {}
+        for position, key in enumerate(map(squeezed, names)):
+            self._loose[key] = None if key in self._loose or not key else position
+
+    def find(self, name: str) -> int | None:
+        return self._exact[name] if name in self._exact else self._loose.get(squeezed(name))
+
+
+def listed(items: Iterable[object], limit: int = 8) -> str:
+    texts = list(map(str, items))
+    rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

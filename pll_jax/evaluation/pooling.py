@@ -1,0 +1,70 @@
+"""Weights for adding up models' scores, fitted to held-out candidate sets.
+
+The fit maximises the likelihood of the whole sets, ``sum_y p(y | x) p(s | y)``. A model that lets a
+common class absorb a rare one covers the candidates perfectly, but cannot explain why the rare
+label turns up just where it does. Of the criteria without true labels, only this one sees that.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, logsumexp, softmax
+
+_ROUNDS = 2
+_PARTS = 5
+# A class's table of wrong labels starts from this many rows' worth of the overall one.
+_PRIOR_ROWS = 2.0
+# In units of the scores' spread. The least keeps a lone model's order of the classes.
+_LEAST_WEIGHT, _WEIGHT_PENALTY = 0.05, 0.01
+
+
+class Pool(NamedTuple):
+    weights: np.ndarray  # On each model's scores. A lone model's is its inverse temperature.
+    shares: np.ndarray  # How much of the sum's spread each model gives.
+    log_likelihood: float  # Of a candidate set, on average.
+
+
+def fit_pool(logits: np.ndarray, candidates: np.ndarray) -> Pool:
+    """From out-of-fold `logits`, ``[models, n, C]``, the most trusted model's being first."""
+    centered = logits - logits.mean(axis=2, keepdims=True, dtype=float)
+    spread = np.maximum(centered.std(axis=(1, 2)), 1e-12)
+    scores = centered / spread[:, None, None]
+    evidence = np.where(candidates, 0.0, -np.inf)
+    weights = _best_weights(scores, evidence, np.full(len(scores), 1 / len(scores)))
+    for _ in range(_ROUNDS):
+        posterior = softmax(np.tensordot(weights, scores, 1) + evidence, axis=1)
+        evidence = set_log_likelihoods(posterior, candidates)
+        weights = _best_weights(scores, evidence, weights)
+    joint = log_softmax(np.tensordot(weights, scores, 1), axis=1) + evidence
+    return Pool(weights / spread, weights / weights.sum(), float(logsumexp(joint, axis=1).mean()))
+
+
+def set_log_likelihoods(posterior: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """``log p(s | y)``, ``[n, C]``, if each class brings each wrong label at a rate of its own.
+
+    The rates for a row are counted on other rows, weighted by their `posterior`.
+    """
+    sets, result = candidates.astype(float), np.empty(candidates.shape)
+    for part in range(_PARTS):
+        own = np.arange(len(sets)) % _PARTS == part
+        true, seen = posterior[~own], sets[~own]
+        overall = ((seen - true).sum(axis=0) + 0.5) / ((1 - true).sum(axis=0) + 1)
+        rates = (true.T @ seen + _PRIOR_ROWS * overall) / (true.sum(axis=0)[:, None] + _PRIOR_ROWS)
+        present, absent = np.log(rates), np.log1p(-rates)
+        np.fill_diagonal(present, 0)
+        result[own] = sets[own] @ present.T + (1 - sets[own]) @ absent.T
+    return np.where(candidates, result, -np.inf)
+
+
+def _best_weights(scores: np.ndarray, evidence: np.ndarray, start: np.ndarray) -> np.ndarray:
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = log_softmax(np.tensordot(weights, scores, 1), axis=1)
+        likelihood = logsumexp(log_p + evidence, axis=1, keepdims=True)
+        surplus = np.exp(log_p) - np.exp(log_p + evidence - likelihood)
+        loss = _WEIGHT_PENALTY * weights @ weights - likelihood.sum()
+        gradient = 2 * _WEIGHT_PENALTY * weights + np.tensordot(scores, surplus, 2)
+        return loss / len(evidence), gradient / len(evidence)
+
+    bounds = [(_LEAST_WEIGHT, None)] + [(0, None)] * (len(scores) - 1)
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x

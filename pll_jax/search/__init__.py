@@ -1,0 +1,1 @@
+"""Chooses and combines methods on held-out rows, without true labels."""

@@ -1,0 +1,41 @@
+"""What a search tried, what it chose and why, as JSON values and in words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def describe(
+    trials: Sequence[Mapping[str, Any]], *, folds: int, screening_rows: int, log_likelihood: float
+) -> dict[str, Any]:
+    chosen = sorted((t for t in trials if t["share"]), key=lambda trial: -trial["share"])
+    finalists = [trial for trial in trials if trial.get("final") is not None]
+    methods = ", ".join(dict.fromkeys(trial["method"] for trial in trials))
+    if len(chosen) > 1:
+        parts = [f"{trial['share']:.0%} {title(trial)}" for trial in chosen]
+        choice = f"Chose a blend of {', '.join(parts[:-1])} and {parts[-1]}."
+    else:
+        choice = f"Chose {title(chosen[0])}."
+    reason = "Nothing else was tried."
+    if len(trials) > 1:
+        others = [trial["final"] for trial in finalists if [trial] != chosen]
+        rival = "the best single model" if len(chosen) > 1 else "the runner-up"
+        against = f", against {max(others):.3f} for {rival}" if others else ""
+        reason = (
+            f"Of {len(trials)} trials with {methods}, it explained the candidate sets of held-out "
+            f"rows best: their mean log-likelihood was {log_likelihood:.3f}{against}."
+        )
+    return {
+        "explanation": f"{choice} {reason}",
+        "trials": list(trials),
+        "folds": folds,
+        "screening_rows": screening_rows,
+        "log_likelihood": log_likelihood,
+    }
+
+
+def title(trial: Mapping[str, Any]) -> str:
+    return f"{trial['method']} ({settings_text(trial)})"
+
+
+def settings_text(trial: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in trial["settings"].items()) or "defaults"
