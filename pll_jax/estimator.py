@@ -22,6 +22,7 @@ from pll_jax.errors import InputError, name_rows
 from pll_jax.files import PathLike
 from pll_jax.fitting import fit, fit_auto, fit_by_search, task_of
 from pll_jax.loading import opened
+from pll_jax.methods.auto import Step
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.model import Model
 from pll_jax.model_file import write_model_file
@@ -149,7 +150,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         """Returns the training rows' logits, out of fold if there are folds."""
-        vars(self).pop("model_", None)  # After a failure, no old model serves new columns.
+        self.__dict__.pop("model_", None)  # After a failure, no old model serves new columns.
         encoder = CandidateEncoder(self.classes)
         features, mask = self._features(X, reset=True), encoder.fit_transform(y)
         if len(mask) != len(features):
@@ -168,7 +169,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         seed = (
             self.random_state if is_number else check_random_state(self.random_state).randint(2**31)
         )
-        self._seed, self._source = as_seed(seed), {}
+        self._seed, self._source = as_seed(seed), dict[str, Any]()
         model, logits = self._train(dataset, mask)
         self.posterior_ = softmax(np.where(mask, logits, -np.inf), axis=1)
         self.classes_, self.model_ = encoder.classes_, model
@@ -190,7 +191,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         job = Job(config=search, seed=self._seed, row_ids=np.arange(len(mask)), candidates=mask)
         if self.method == "auto":
             return fit_auto(dataset, job, **options)
-        steps = [(self.method, settings)]
+        steps: list[Step] = [(self.method, settings)]
         if search.budget:
             steps = list(grid_steps(self.method, settings, pixels=pixels))[: search.budget]
         return fit_by_search(dataset, self.method, job, steps, folds=search.folds, **options)
@@ -215,7 +216,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def _set_names(self, names: list[Any] | None) -> None:
         self._input_names = names and list(map(str, names))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names:
             self.n_features_in_ = len(names)
             if all(isinstance(name, str) for name in names):

@@ -174,7 +174,7 @@ class Search:
 
 def informative(candidates: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
     """The rows that rule out a class; or all, if none `among` them does."""
-    rows = ~candidates.all(axis=1)
+    rows = candidates.sum(axis=1) < candidates.shape[1]
     return rows if (rows & among).any() else np.ones(len(rows), bool)
 
 

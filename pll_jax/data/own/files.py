@@ -65,7 +65,8 @@ def read_examples(
     if not isinstance(content, Sheet):
         if columns is not None:
             raise InputError(f"The model matches columns by name, so {path} must be a table.")
-        return read_new_arrays(path, content, layout, shape, class_names and len(class_names))
+        classes = None if class_names is None else len(class_names)
+        return read_new_arrays(path, content, layout, shape, classes)
     if columns is None and not is_images:
         raise InputError(
             f"The model was trained on an array without column names, so {path} must be a .mat, "

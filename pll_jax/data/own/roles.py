@@ -90,7 +90,7 @@ def find_true_labels(
     columns: Sequence[Column], sets: LabelSets
 ) -> tuple[list[Column], list[Column]]:
     """The columns that hold true labels, best first, and others that might give the class away."""
-    sure, doubtful, labelled = [], [], sets.mask.any(axis=1)
+    sure, doubtful, labelled = list[Column](), list[Column](), sets.mask.any(axis=1)
     frequencies = sets.mask[labelled].mean(axis=0)
     for column in columns:
         is_named = squeezed(column.name) in _LABEL_NAMES or _is_truth_name(column.name)
@@ -195,9 +195,7 @@ def _marks_most_rows(run: Sequence[Column]) -> bool:
 
 
 def _names_classes(labels: Column, run: Sequence[Column]) -> bool:
-    return (
-        bool(labels.sample) and np.mean(positions_of(labels.sample, _class_names(run)) >= 0) > 0.5
-    )
+    return 2 * int((positions_of(labels.sample, _class_names(run)) >= 0).sum()) > len(labels.sample)
 
 
 def _class_names(columns: Sequence[Column]) -> list[str]:

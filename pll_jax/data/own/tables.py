@@ -38,7 +38,7 @@ def read_table(sheet: Sheet, layout: Layout) -> Reading:
         found = roles.find_candidates(sheet, free)
         holders = claim(found if isinstance(found, list) else [found])
     sets = _label_sets(sheet, holders, layout)
-    unlabelled = ~sets.mask.any(axis=1)
+    unlabelled = sets.mask.sum(axis=1) == 0
     if unlabelled.all():
         raise InputError(f"{sheet.path}: no row has a label in {listed(c.name for c in holders)}.")
 
@@ -228,7 +228,7 @@ def _true_labels(
     column: Column, sets: LabelSets, notes: list[str]
 ) -> tuple[np.ndarray | None, list[str]]:
     labels = positions_of(column.cells, sets.class_names)
-    unknown = [tidy(column.cells[row]) for row in np.flatnonzero(labels < 0)]
+    unknown = [tidy(column.cells[row]) for row in np.flatnonzero(labels < 0).tolist()]
     if gaps := sum(map(is_missing, unknown)):
         notes.append(f"No accuracy is scored: {column.name} is empty in {counted(gaps, 'row')}.")
         return None, []

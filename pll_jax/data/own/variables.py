@@ -150,7 +150,7 @@ class _Reader:
         return Reading(
             path=self.path,
             features=self._checked(features),
-            candidates=mask | (unlabelled := ~mask.any(axis=1))[:, None],
+            candidates=mask | (unlabelled := mask.sum(axis=1) == 0)[:, None],
             unlabelled=unlabelled,
             class_names=names,
             labels=labels,

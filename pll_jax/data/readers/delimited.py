@@ -8,6 +8,7 @@ import itertools
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 from pll_jax.data.limits import MOST_CELLS, MOST_TEXT_BYTES, require_at_most
 from pll_jax.data.readers.idx import GZIP_MAGIC, UINT8_MAGIC
@@ -30,7 +31,7 @@ def read_delimited(path: Path, *, delimiter: str | None, encoding: str | None) -
     sample = text[:_SAMPLE_CHARACTERS]
     delimiter = delimiter or max(_DELIMITERS, key=lambda one: _plausibility(sample, one))
     require_at_most(path, text.count(delimiter) + text.count("\n"), MOST_CELLS, "cells")
-    reader, rows, line = _reader(text, delimiter), [], 1
+    reader, rows, line = _reader(text, delimiter), Rows(), 1
     try:
         for cells in reader:
             # A cell may span lines, but not swallow a whole row.
@@ -70,7 +71,7 @@ def _text(path: Path, encoding: str | None) -> str:
     return text.replace("\0", "")
 
 
-def _reader(text: str, delimiter: str) -> "csv._reader":  # type: ignore[name-defined]
+def _reader(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
 
 

@@ -39,7 +39,7 @@ def read_images(paths: Sequence[Path], place: Place, shape: tuple[int, ...]) -> 
         with _opened(path, place(position)) as image:
             image.draft(None, (2 * max(size),) * 2)  # A large JPEG decodes faster at a small size.
             upright = _opaque(ImageOps.exif_transpose(image))
-            pixels[position] = upright.convert("RGB" if shape[2:] else "L").resize(size)
+            pixels[position] = np.asarray(upright.convert("RGB" if shape[2:] else "L").resize(size))
     return pixels
 
 
