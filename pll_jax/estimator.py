@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import numbers
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from pll_jax.data.candidate_encoder import CandidateEncoder, known_candidates, l
 from pll_jax.data.columns import ColumnEncoder
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.limits import MOST_VALUES, require_at_most
+from pll_jax.data.text import listed
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError, name_rows
 from pll_jax.files import PathLike
@@ -201,6 +203,9 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
             is_frame = isinstance(X, pd.DataFrame)
             self._columns = ColumnEncoder.fit(X) if is_frame else None
             self._set_names(X.columns.tolist() if is_frame else None)
+            if self._columns and (unused := {*map(str, X.columns)} - {*self._columns.names}):
+                message = f"Left out {listed(sorted(unused))}: neither numbers nor categories."
+                warnings.warn(message, stacklevel=4)
         elif self._columns and not isinstance(X, pd.DataFrame):
             X = check_array(X, dtype=None, accept_sparse=True, ensure_all_finite=False)
             if X.shape[1] != self.n_features_in_:

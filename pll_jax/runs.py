@@ -61,13 +61,18 @@ def claim(
         ) from error
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error}. Choose another folder.") from error
+    is_new = not (folder / SETTINGS_FILE).exists()
     try:
         _require_free_or_same(folder, settings)  # Another process may have come first.
         for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
-        if not (folder / SETTINGS_FILE).exists():
+        if is_new:
             write_json(folder / SETTINGS_FILE, {"format_version": FORMAT_VERSION, **settings})
         yield folder
+    except BaseException:
+        if {file.name for file in folder.iterdir()} <= {SETTINGS_FILE, ".lock"} and is_new:
+            (folder / SETTINGS_FILE).unlink(missing_ok=True)  # With nothing in it, it is free.
+        raise
     finally:
         lock.release()
 

@@ -142,3 +142,15 @@ def test_a_newer_or_altered_file_is_refused(fitted, tmp_path, change, message):
 def test_the_supervised_method_refuses_ambiguous_rows():
     with pytest.raises(InputError, match="needs one label a row"):
         PartialLabelClassifier("supervised").fit(DATA.features, SETS)
+
+
+def test_no_column_of_a_frame_is_dropped_silently():
+    classifier = PartialLabelClassifier("nearest_mean")
+    typed = FRAME.assign(a=FRAME.a.astype(object).fillna("?").astype(str))
+    with pytest.warns(UserWarning, match="Left out name"):
+        classifier.fit(typed.assign(name=[f"bird {row}" for row in range(120)]), SETS)
+    np.testing.assert_allclose(
+        classifier.predict_proba(typed), classifier.predict_proba(FRAME), atol=1e-4
+    )
+    with pytest.raises(InputError, match="'b' must hold numbers"):
+        classifier.fit(FRAME.assign(b=["about 3", *FRAME.b[1:]]), SETS)

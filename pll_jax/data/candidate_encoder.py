@@ -1,6 +1,7 @@
 """From candidate labels in any form to a mask."""
 
 import numbers
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -13,7 +14,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
 from pll_jax.data.limits import require_few_classes
-from pll_jax.data.text import listed
+from pll_jax.data.text import NameIndex, listed
 from pll_jax.data.validation import as_candidates
 from pll_jax.errors import InputError, name_rows
 
@@ -99,6 +100,8 @@ def parse(y: Any, num_classes: int | None) -> Parsed:
         y = y[:, 0]
     if is_array and y.ndim not in (1, 2):
         raise InputError(f"y should be a 1d array or a mask, not of shape {y.shape}.")
+    if is_array and y.ndim == 2 and (gaps := pd.isna(y)).any() and set(y[~gaps]) <= {0, 1}:
+        y = np.where(gaps, 0, y).astype(bool)  # Marks and empty cells, as from a spreadsheet.
     if (table := _table_of_numbers(y)) is not None and _is_mask(table, num_classes):
         return as_candidates(table, len(table))
     if is_array and y.ndim == 1 and y.dtype.kind == "f" and np.isnan(y).any():
@@ -125,6 +128,10 @@ def _is_mask(table: np.ndarray, num_classes: int | None) -> bool:
             raise InputError(
                 "y is no mask, since it has values other than 0 and 1, nor lists of labels, since "
                 f"a label repeats in {name_rows(repeats)}. {_BE_EXPLICIT}"
+            )
+        if table.min() == -1:
+            warnings.warn(
+                f"-1 in y is read as a label, not as padding. {_BE_EXPLICIT}", stacklevel=5
             )
         return False
     if repeats:
@@ -161,20 +168,29 @@ def _sorted(labels: set[Any]) -> list[Any]:
 def _warn_of_unsplit(classes: Sequence[Any]) -> None:
     texts = {label for label in classes if isinstance(label, str)}
     for text in sorted(texts):
-        parts = [part.strip() for part in text.replace(";", ",").split(",")]
-        if "|" in text or text.startswith("['") or (parts[1:] and texts.issuperset(parts)):
+        parts = [part.strip() for part in text.split(",")]
+        if re.search(r"[|;]|^[\[{]['\"]", text) or (parts[1:] and texts.issuperset(parts)):
             message = f"{text!r} is read as one label. If it is several, split it into a list."
             warnings.warn(message, stacklevel=4)
             return
+
+
+def _by_name(columns: pd.Index, classes: np.ndarray) -> Sequence[int]:
+    """Each class's column. Columns count by position if they are unnamed, or none names a class."""
+    found = list(map(NameIndex(list(map(str, columns))).find, map(str, classes)))
+    positions = [position for position in found if position is not None]
+    if not positions or columns.equals(pd.RangeIndex(len(columns))):
+        return range(len(columns))
+    if len(set(positions)) < len(classes):
+        raise InputError(f"y has the columns {listed(columns)}, not the classes {listed(classes)}.")
+    return positions
 
 
 def _mask(y: Any, parsed: Parsed, classes: np.ndarray, *, strict: bool) -> np.ndarray:
     index = {label: position for position, label in enumerate(classes.tolist())}
     if isinstance(parsed, np.ndarray):
         mask = as_candidates(parsed, len(parsed), len(classes))
-        if isinstance(y, pd.DataFrame) and set(y.columns) == set(index):
-            return mask[:, y.columns.get_indexer(list(index))]
-        return mask
+        return mask[:, _by_name(y.columns, classes)] if isinstance(y, pd.DataFrame) else mask
     require_few_classes("y", len(parsed), len(classes))
     mask = np.zeros((len(parsed), len(classes)), bool)
     for row, labels in enumerate(parsed):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pll_jax.data.limits import MOST_VALUES, require_at_most
-from pll_jax.data.text import NameIndex, counted, folded, listed
+from pll_jax.data.text import NameIndex, counted, folded, is_missing, listed
 from pll_jax.errors import InputError
 
 MOST_CATEGORIES = 100
@@ -42,6 +42,11 @@ class ColumnEncoder:
     def find(self, names: Sequence[str], where: object) -> list[int]:
         """The position of each of its columns among `names`."""
         positions = list(map(NameIndex(names).find, self.names))
+        claims = collections.Counter(positions)  # CD4+ must not stand in for CD4- too.
+        positions = [
+            at if at is not None and (claims[at] == 1 or names[at] == name) else None
+            for name, at in zip(self.names, positions, strict=True)
+        ]
         if absent := [n for n, at in zip(self.names, positions, strict=True) if at is None]:
             raise InputError(
                 f"{where} lacks {counted(len(absent), 'column')} that the model was trained with: "
@@ -95,11 +100,23 @@ def _categories(column: pd.Series) -> list[str] | None:
         return None
     if column.dtype.kind in "mM":
         return []
+    if column.dtype != "category":
+        filled = _without_gaps(column).dropna()
+        if 2 * pd.to_numeric(filled.astype(str), errors="coerce").notna().sum() > len(filled):
+            return None
     counts = collections.Counter(_keys(column.dropna()))
     frequent = sorted(counts, key=lambda key: (-counts[key], key))[:MOST_CATEGORIES]
     recurring = sorted(key for key in frequent if counts[key] > 1)
     is_category = sum(counts[key] for key in recurring) >= _LEAST_RECURRING * counts.total()
     return recurring if is_category else []
+
+
+def _without_gaps(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column
+    return column.astype(object).mask(
+        [isinstance(v, str) and is_missing(v.strip()) for v in column]
+    )
 
 
 def _keys(column: pd.Series) -> list[str]:
@@ -113,6 +130,6 @@ def _encoded(column: pd.Series, categories: list[str] | None) -> np.ndarray:
         codes = np.where(column.isna(), -1, pd.Index(categories).get_indexer(_keys(column)))
         return codes[:, None] == np.arange(len(categories), dtype=float)
     try:
-        return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
+        return pd.to_numeric(_without_gaps(column)).to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"The column {column.name!r} must hold numbers: {error}.") from error

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0+")
+_MISSING = {"", "-", "--", "\u2013", "\u2014", ".", "?", "na", "n/a", "n.a.", "<na>", "nan", "null"}
+_MISSING |= {"none", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:
@@ -18,6 +20,10 @@ def decode(content: bytes, encoding: str | None = None) -> str:
         if encoding:
             raise
         return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
 
 
 def tidy(text: str) -> str:

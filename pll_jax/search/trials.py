@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +31,8 @@ _FINALISTS = 3
 _LEAST_SHARE = 0.1
 # A few dozen rows are learned long before `min_steps`.
 _MOST_EPOCHS = 200
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(eq=False)
@@ -81,7 +84,9 @@ class Search:
         groups = None if groups is None else groups[rows]
         if len(rows) < 2:
             raise InputError(f"A search needs at least 2 labelled rows, but there are {len(rows)}.")
-        groups = groups if count_units(len(rows), groups) > 1 else None
+        if count_units(len(rows), groups) == 1:
+            _log.warning("Note: The training rows are one group, so the search has to split it.")
+            groups = None
         self.folds = min(self.folds, count_units(len(rows), groups))
         self._fold_of = assign_folds(len(rows), self.folds, self.job.seed, groups)
         sizes = np.bincount(self._fold_of)

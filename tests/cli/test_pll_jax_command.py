@@ -165,3 +165,9 @@ def test_a_mistake_is_one_message(home, monkeypatch, capsys, arguments, message)
     (line,) = run(capsys, *arguments, status=2).splitlines()
     assert message in line
     assert not (home / "runs").exists()
+
+
+def test_a_failed_fit_leaves_its_folder_free(home, tmp_path, capsys):
+    command = ["fit", home / "birds.csv", f"--output_dir={tmp_path}"]
+    assert "needs one label a row" in run(capsys, *command, "--method=supervised", status=2)
+    run(capsys, *command, *QUICK)

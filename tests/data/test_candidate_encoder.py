@@ -15,6 +15,7 @@ MASK = np.array([[1, 0, 1], [0, 1, 1], [1, 1, 0]], bool)
         (MASK.astype(int).tolist(), [0, 1, 2]),
         (scipy.sparse.csr_array(MASK * 1.0), [0, 1, 2]),
         (pd.DataFrame(MASK * 1, columns=list("zyx")), list("zyx")),
+        (pd.DataFrame(np.where(MASK, 1, np.nan), columns=list("abc")), list("abc")),
         ([[0, 2], [2, 1], [0, 1]], [0, 1, 2]),
         (np.array([[3, 7], [7, 5], [3, 5]]), [3, 5, 7]),
         (np.array([["a", "c"], ["c", "b"], ["a", "b"]]), list("abc")),
@@ -37,7 +38,9 @@ def test_ordinary_labels_and_unlabelled_rows():
         [1, 0],
         [1, 1],
     ]
-    assert encoder.transform(pd.DataFrame({"a": [True], "b": [False]})).tolist() == [[0, 1]]
+    assert encoder.transform(pd.DataFrame({"A": [True], "b": [False]})).tolist() == [[0, 1]]
+    with pytest.raises(InputError, match="has the columns a, c, not the classes b, a"):
+        encoder.transform(pd.DataFrame({"a": [True], "c": [False]}))
     with pytest.raises(InputError, match=r"'c' in row 1 .* none of the classes"):
         encoder.transform(["a", "c"])
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from pll_jax.data.columns import ColumnEncoder
+from pll_jax.data.own.holders import CANDIDATE_NAMES
 from pll_jax.data.own.image_lists import images_in
 from pll_jax.data.own.layout import Layout
+from pll_jax.data.own.new_rows import read_new_rows
 from pll_jax.data.own.reading import Examples, Reading
-from pll_jax.data.own.roles import CANDIDATE_NAMES
 from pll_jax.data.own.sheet import Sheet, find_table
-from pll_jax.data.own.tables import read_new_rows, read_table
+from pll_jax.data.own.tables import read_table
 from pll_jax.data.own.variables import read_new_arrays, read_variables
 from pll_jax.data.readers.delimited import read_delimited
 from pll_jax.data.readers.images import read_images
@@ -34,7 +35,7 @@ def read_file(path: PathLike, layout: Layout) -> Reading:
     path = _existing(path)
     if path.is_dir():
         path = _table_in(path)
-    names = [layout.candidates_column or "", *layout.indicator_columns]
+    names = [*layout.candidates_column, *layout.indicator_columns]
     content = _content(path, layout, CANDIDATE_NAMES | {"id"} | set(map(squeezed, names)) - {""})
     if isinstance(content, Sheet):
         return read_table(content, layout)
@@ -65,8 +66,7 @@ def read_examples(
     if not isinstance(content, Sheet):
         if columns is not None:
             raise InputError(f"The model matches columns by name, so {path} must be a table.")
-        classes = None if class_names is None else len(class_names)
-        return read_new_arrays(path, content, layout, shape, classes)
+        return read_new_arrays(path, content, layout, shape, class_names)
     if columns is None and not is_images:
         raise InputError(
             f"The model was trained on an array without column names, so {path} must be a .mat, "

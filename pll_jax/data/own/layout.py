@@ -19,7 +19,7 @@ def _option(text: str, default: Any = None, kind: type = str) -> Any:
 class Layout:
     """In a .mat or .npz file, the options for columns name variables."""
 
-    candidates_column: str | None = _option("The column with each row's candidate labels.")
+    candidates_column: Names = _option("The column with the candidate labels, or several.", ())
     indicator_columns: Names = _option("In its place, a 0/1 column for each class.", ())
     label_column: str | None = _option("The true labels. They only score a finished model.")
     id_column: str | None = _option("The column that identifies a row.")

@@ -8,35 +8,12 @@ import unicodedata
 from collections.abc import Sequence
 
 from pll_jax.data.readers.xlsx import TypedNumber
+from pll_jax.data.text import is_missing
 
-_MISSING = frozenset(
-    [
-        "",
-        "-",
-        "--",
-        "\u2013",
-        "\u2014",
-        ".",
-        "?",
-        "na",
-        "n/a",
-        "n.a.",
-        "<na>",
-        "nan",
-        "null",
-        "none",
-    ]
-)
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|div/0!|value!|ref!|name\?|num!|null!)")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _NUMBER = re.compile(r"[+-]?([1-9]\d{0,2}([, '\u2019]\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.I)
 _UNIT = re.compile(r"[$€£¥]|(?<=\d)\s?([%°]|[^\W\d_])[^\s\d]*$")
 _EVIDENCE = 50
-
-
-def is_missing(cell: str) -> bool:
-    text = cell.lower()
-    return text in _MISSING or (text[0] == "#" and bool(_SPREADSHEET_ERROR.fullmatch(text)))
 
 
 def to_number(cell: str, mark: str) -> float | None:
@@ -57,11 +34,15 @@ def is_number(cell: str) -> bool:
     return not math.isnan(value) if value is not None else to_number(cell, ",") is not None
 
 
-def without_unit(cells: Sequence[str]) -> Sequence[str]:
-    """Takes off a unit that most cells have. The others get a mark that keeps them from passing."""
-    sample = list(itertools.islice(itertools.filterfalse(is_missing, cells), _EVIDENCE))
+def unit_of(sample: Sequence[str]) -> str:
+    """The unit that nearly all cells have. Codes such as 1A and 2B have none."""
     units = collections.Counter(map(_unit, sample)).most_common(1)
-    if not units or not (unit := units[0][0]):
+    return units[0][0] if units and units[0][1] >= 0.8 * len(sample) else ""
+
+
+def without_unit(cells: Sequence[str], unit: str) -> Sequence[str]:
+    """A cell that lacks the unit becomes a sign that is no number."""
+    if not unit:
         return cells
     return [
         cell if is_missing(cell) else _UNIT.sub("", cell).strip() if _unit(cell) == unit else "!"

@@ -9,14 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pll_jax.data.own.numbers import is_missing, is_number, without_unit
+from pll_jax.data.own.numbers import is_number, unit_of, without_unit
 from pll_jax.data.readers.delimited import Rows
-from pll_jax.data.text import NameIndex, listed, squeezed, tidy
+from pll_jax.data.text import NameIndex, is_missing, listed, squeezed, tidy
 from pll_jax.errors import InputError
 
-_TOP_ROWS, _SAMPLE_ROWS, _BOTTOM_ROWS = 30, 200, 5
+_TOP_ROWS, _SAMPLE_ROWS, _BOTTOM_ROWS = 30, 200, 10
 _RULE = re.compile(r"[-=_*]{3,}")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average|summe|gesamt):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max|count)"
+    r"( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,7 +39,8 @@ class Column:
     @functools.cached_property
     def is_numeric(self) -> bool:
         """Whether most of its cells are numbers."""
-        return 2 * sum(map(is_number, without_unit(self.sample))) > len(self.sample)
+        bare = without_unit(self.sample, unit_of(self.sample))
+        return 2 * sum(map(is_number, bare)) > len(bare)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -123,11 +128,13 @@ def _header_position(path: Path, rows: Rows, header_row: int | None, known: Coll
     top = [cells for _, cells in rows[:_TOP_ROWS]]
     counts = [_filled(cells) for _, cells in rows[:_SAMPLE_ROWS]]
     usual = np.quantile(counts, 0.75, method="higher")
-    for at, cells in enumerate(top):
-        is_wide = counts[at] >= max(0.7 * usual, min(usual, 2))
+    matches = []
+    for count, cells in zip(counts, top, strict=False):
         others = [cell for cell in cells if squeezed(cell) not in known]
-        if is_wide and len(others) < len(cells) and not any(map(is_number, others)):
-            return at
+        is_possible = count >= max(0.7 * usual, min(usual, 2)) and not any(map(is_number, others))
+        matches.append(is_possible * (len(cells) - len(others)))
+    if any(matches):
+        return int(np.argmax(matches))
     start = next((at for at in range(len(top)) if counts[at] >= usual), 0)
     # A header is narrower than the data if it leaves a column unnamed.
     if start and counts[start - 1] >= max(0.6 * usual, 2):
@@ -161,15 +168,22 @@ def _without_asides(header: Sequence[str], body: Rows, notes: list[str]) -> Rows
         asides[body[0][0]] = "units, or a header's second line"
     firsts = [next(cell for cell in cells if cell) for _, cells in body]
     for (number, cells), first in reversed(list(zip(body, firsts, strict=True))[-_BOTTOM_ROWS:]):
-        if _TOTAL.fullmatch(first) and firsts.count(first) == 1:
+        rest = [cell for cell in cells if cell][1:]
+        is_summary = len(rest) + 1 < _filled(header) and all(map(_is_figure, rest))
+        is_remark = first.endswith(":") if rest else bool(re.search(r"^[*#]|[\s:]", first))
+        if _TOTAL.fullmatch(first) and is_summary and firsts.count(first) == 1:
             asides[number] = f"the row {first!r}"
-        elif _filled(header) > 2 and _filled(cells) == 1 and not is_number(first):
+        elif is_remark and cells[0] and len(rest) < min(_filled(header) - 2, 2):
             asides[number] = "a footnote"
         else:
             break
     if asides:
         notes.append(f"Skipped {listed(f'row {n} ({asides[n]})' for n in sorted(asides))}.")
     return [row for row in body if row[0] not in asides]
+
+
+def _is_figure(cell: str) -> bool:
+    return is_number(cell) or is_missing(cell) or cell.startswith("=")
 
 
 def _is_units(first: Sequence[str], *others: Sequence[str]) -> bool:

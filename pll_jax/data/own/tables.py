@@ -1,7 +1,6 @@
-"""Reads a sheet as examples with candidate labels, or as new examples for a model."""
+"""Reads a sheet as examples with candidate labels."""
 
 import collections
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,13 +9,13 @@ import pandas as pd
 
 from pll_jax.data.columns import ColumnEncoder
 from pll_jax.data.own import image_lists, roles
-from pll_jax.data.own.features import is_date, typed_frame
-from pll_jax.data.own.label_sets import LabelSets, positions_of, read_label_sets
+from pll_jax.data.own.features import Notation, find_notations, is_date, typed_frame
+from pll_jax.data.own.holders import Holder, NoCandidatesError, find_candidates
+from pll_jax.data.own.label_sets import LabelSets, positions_of
 from pll_jax.data.own.layout import Layout
-from pll_jax.data.own.numbers import is_missing
-from pll_jax.data.own.reading import Examples, Reading
+from pll_jax.data.own.reading import Reading
 from pll_jax.data.own.sheet import Column, Sheet
-from pll_jax.data.text import counted, folded, listed, tidy
+from pll_jax.data.text import counted, folded, is_missing, listed, tidy
 from pll_jax.errors import InputError
 
 _IMAGE_PROBES = 20
@@ -31,16 +30,12 @@ def read_table(sheet: Sheet, layout: Layout) -> Reading:
         free[:] = [column for column in free if column not in found]
         return list(found)
 
-    holders = given["candidates_column"] or given["indicator_columns"]
-    if not holders and layout.label_column and not _has_candidates(sheet, free):
-        holders, given["label_column"] = given["label_column"], []
-    if not holders:
-        found = roles.find_candidates(sheet, free)
-        holders = claim(found if isinstance(found, list) else [found])
-    sets = _label_sets(sheet, holders, layout)
+    holder = _holder(sheet, given, free)
+    claim(holder.columns)
+    sets = holder.read(sheet, layout)
     unlabelled = sets.mask.sum(axis=1) == 0
     if unlabelled.all():
-        raise InputError(f"{sheet.path}: no row has a label in {listed(c.name for c in holders)}.")
+        raise InputError(f"{sheet.path}: no row has a label in {holder}.")
 
     truth, giveaways = map(claim, roles.find_true_labels(free, sets))
     if given["label_column"]:
@@ -52,13 +47,13 @@ def read_table(sheet: Sheet, layout: Layout) -> Reading:
 
     chosen = given["feature_columns"] or free + given["categorical_columns"]
     features: pd.DataFrame | np.ndarray
+    notations: dict[Column, Notation] = {}
     if images:
         left_out |= {column: "the images are used" for column in chosen if column not in images}
         features = image_lists.read_listed(sheet, images[0], layout.image_size)
         described = f"images of {' x '.join(map(str, features.shape[1:]))}, from {images[0].name}"
     else:
-        features = _frame(sheet, chosen, given, left_out, layout)
-        encoder = ColumnEncoder.fit(features)
+        features, encoder, notations = _frame(sheet, chosen, given, left_out, layout)
         described = encoder.describe()
         notes += encoder.remarks(features)
     if left_out:
@@ -66,11 +61,11 @@ def read_table(sheet: Sheet, layout: Layout) -> Reading:
         notes.append(f"Not used as features: {listed(reasons)}. --feature_columns overrides that.")
 
     labels, only_true = _true_labels(truth[0], sets, notes) if truth else (None, [])
-    separated = f", parted by {sets.separator!r}" if sets.separator else ""
+    separated = (
+        f", parted by {sets.separator!r}" if sets.separator and not holder.columns[1:] else ""
+    )
     found_in = {
-        "candidates": roles.describe_indicators(holders)
-        if len(holders) > 1
-        else f"column {holders[0].name}{separated}",
+        "candidates": f"{holder}{separated}",
         "features": described,
         "id": f"column {id_column.name}" if id_column else "none; rows are numbered from 1",
         "true labels": f"column {truth[0].name}, for scoring only" if truth else "none",
@@ -86,52 +81,19 @@ def read_table(sheet: Sheet, layout: Layout) -> Reading:
         labels=labels,
         only_true=only_true,
         groups=_groups(sheet, *given["group_column"]) if given["group_column"] else None,
-        **_ids(id_column, notes),
+        **id_fields(id_column, notes),
         notes=notes + sets.notes,
         roles=found_in,
         source={
             "id": id_column.name if id_column else None,
             "images": images[0].name if images else None,
-            "candidates": [column.name for column in holders],
+            "candidates": [column.name for column in holder.columns],
+            "indicators": holder.are_indicators,
+            "delimiter": sheet.delimiter,
+            "notations": {column.name: notation for column, notation in notations.items()},
             "separator": layout.separator,
         },
     )
-
-
-def read_new_rows(
-    sheet: Sheet,
-    layout: Layout,
-    source: Mapping[str, Any],
-    expected: ColumnEncoder | tuple[int, ...],
-    class_names: Sequence[str] | None,
-) -> Examples:
-    """`expected` is the model's columns, or its images' shape. `class_names` adds candidates."""
-    features: pd.DataFrame | np.ndarray
-    if isinstance(expected, ColumnEncoder):
-        positions = expected.find([column.name for column in sheet.columns], sheet.path)
-        used = [sheet.columns[position] for position in positions]
-        numeric = [c for c, own in zip(used, expected.categories, strict=True) if own is None]
-        features = typed_frame(sheet, used, numeric, layout.decimal).set_axis(
-            expected.names, axis=1
-        )
-        sheet.notes.extend(expected.remarks(features))
-    else:
-        listing = [column for column in sheet.columns if image_lists.names_images(column)]
-        used = listing if len(listing) == 1 else [sheet.column(source["images"])]
-        features = image_lists.read_listed(sheet, used[0], expected)
-    id_column = sheet.column(layout.id_column) if layout.id_column else None
-    id_column = id_column or sheet.find(source.get("id") or "")
-    others = [column for column in sheet.columns if column not in used]
-    spare = roles.find_ids(sheet, others) or ([] if isinstance(features, pd.DataFrame) else used)
-    names = layout.indicator_columns or source.get("candidates") or ["candidates"]
-    names = [layout.candidates_column] if layout.candidates_column else names
-    candidates = None
-    if class_names is not None:
-        candidates = _known_candidates(sheet, list(map(sheet.column, names)), layout, class_names)
-    elif all(map(sheet.find, names)):
-        sheet.notes.append("The file's candidates are not used. --use_candidates would.")
-    ids = _ids(id_column or next(iter(spare), None), sheet.notes)
-    return Examples(features=features, candidates=candidates, notes=sheet.notes, **ids)
 
 
 def _given(sheet: Sheet, layout: Layout) -> dict[str, list[Column]]:
@@ -154,33 +116,15 @@ def _given(sheet: Sheet, layout: Layout) -> dict[str, list[Column]]:
     return given
 
 
-def _has_candidates(sheet: Sheet, columns: Sequence[Column]) -> bool:
+def _holder(sheet: Sheet, given: dict[str, list[Column]], free: Sequence[Column]) -> Holder:
+    if columns := given["candidates_column"] or given["indicator_columns"]:
+        return Holder(columns, are_indicators=bool(given["indicator_columns"]))
     try:
-        roles.find_candidates(sheet, columns)
-    except roles.NoCandidatesError:
-        return False
-    return True
-
-
-def _label_sets(sheet: Sheet, holders: Sequence[Column], layout: Layout) -> LabelSets:
-    if len(holders) > 1:
-        return roles.read_indicators(sheet, holders)
-    return read_label_sets(holders[0].cells, layout, functools.partial(sheet.place, holders[0]))
-
-
-def _known_candidates(
-    sheet: Sheet, holders: Sequence[Column], layout: Layout, class_names: Sequence[str]
-) -> np.ndarray:
-    sets = _label_sets(sheet, holders, layout)
-    positions = positions_of(sets.class_names, class_names)
-    for index in np.flatnonzero((positions < 0) & sets.mask.any(axis=0))[:1]:
-        place = sheet.place(holders[index % len(holders)], int(sets.mask[:, index].argmax()))
-        raise InputError(
-            f"{place}: the model does not know the label {sets.class_names[index]!r}. "
-            f"It knows: {listed(class_names)}."
-        )
-    mask = sets.mask @ (positions[:, None] == np.arange(len(class_names)))
-    return mask | ~mask.any(axis=1, keepdims=True)
+        return find_candidates(sheet, free)
+    except NoCandidatesError:
+        if not given["label_column"]:
+            raise
+        return Holder([given["label_column"].pop()])  # The data is fully labelled.
 
 
 def _image_column(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
@@ -205,7 +149,7 @@ def _frame(
     given: Mapping[str, list[Column]],
     left_out: dict[Column, str],
     layout: Layout,
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, ColumnEncoder, dict[Column, Notation]]:
     for column in set(chosen) - {*given["feature_columns"], *given["categorical_columns"]}:
         if not column.sample or not column.is_named or is_date(column):
             left_out[column] = (
@@ -213,15 +157,18 @@ def _frame(
             )
     used = [column for column in sheet.columns if column in chosen and column not in left_out]
     numeric = [c for c in used if c.is_numeric and c not in given["categorical_columns"]]
-    frame = typed_frame(sheet, used, numeric, layout.decimal)
-    kept = ColumnEncoder.fit(frame, required=False).names
+    notations = find_notations(numeric, layout.decimal)
+    frame = typed_frame(sheet, used, notations)
+    encoder = ColumnEncoder.fit(frame, required=False)
+    kept = set(encoder.names)
     left_out |= {column: "text that hardly repeats" for column in used if column.name not in kept}
     if not kept:
         raise InputError(
             f"{sheet.path} has no column of features to learn from. Name them in "
-            f"--feature_columns. The columns are: {sheet.names()}."
+            "--feature_columns, or list images with their extensions. "
+            f"The columns are: {sheet.names()}."
         )
-    return frame[kept]
+    return frame[encoder.names], encoder, notations
 
 
 def _true_labels(
@@ -246,7 +193,7 @@ def _groups(sheet: Sheet, column: Column) -> np.ndarray:
     return np.array(list(map(folded, column.cells)))
 
 
-def _ids(column: Column | None, notes: list[str]) -> dict[str, Any]:
+def id_fields(column: Column | None, notes: list[str]) -> dict[str, Any]:
     if column is None:
         return {}
     if repeated := [one for one, count in collections.Counter(column.cells).items() if count > 1]:

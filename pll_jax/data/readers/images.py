@@ -44,8 +44,11 @@ def read_images(paths: Sequence[Path], place: Place, shape: tuple[int, ...]) -> 
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # 16 bits, which `convert` would clip.
-        return Image.fromarray((np.asarray(image) // 257).clip(0, 255).astype(np.uint8))
+    if image.mode[0] in "IF":  # Wider than a byte, which `convert` would clip.
+        values, white = np.asarray(image), {"F": 1, "I": 255}.get(image.mode, 65535)
+        if values.min() < 0 or values.max() > white:
+            raise ValueError(f"its values are not from 0 to {white}; save it with 8 or 16 bits")
+        return Image.fromarray(np.round(values * (255 / white)).astype(np.uint8))
     if image.has_transparency_data:
         return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image

@@ -10,7 +10,8 @@ import pytest
 from PIL import Image
 
 from pll_jax import InputError, load_dataset
-from pll_jax.data.own.files import read_file
+from pll_jax.data.columns import ColumnEncoder
+from pll_jax.data.own.files import read_examples, read_file
 from pll_jax.data.own.layout import Layout
 from pll_jax.data.own.numbers import to_number
 from pll_jax.data.own.survey import survey
@@ -91,6 +92,13 @@ SAME = {
     "commas": with_sets(", ".join),
     "mixed separators": CLEAN.replace("crow|jay", "crow; jay"),
     "python list": with_sets(str),
+    "r vector": with_sets(lambda labels: f"c({str(labels)[1:-1]})"),
+    "parentheses": with_sets(lambda labels: f"({', '.join(labels)})"),
+    "a label a column": as_csv(
+        [[*HEADER[:-1], "candidate_1", "candidate_2"]]
+        + [[*row[:-1], *f"{row[-1]}|".split("|")[:2]] for row in ROWS]
+    ),
+    "metadata that names an id": "Name:,Ann,ID:,AB,\n" + CLEAN,
     "numpy list": with_sets(lambda labels: str(np.array(labels))),
     "json list": with_sets(lambda labels: ascii(labels).replace("'", '"').replace("\\x", "\\u00")),
     "NA": CLEAN.replace("field,\r", "field,NA\r").replace(",,", ",n/a,"),
@@ -144,11 +152,13 @@ def test_labels_that_always_occur_together_are_warned_of(read):
             "row 2, column 'candidates'.*one label or several",
         ),
         ("x;candidates\n1,200;a|b\n3,400;c\n", "row 2, column 'x'.* 1200 or 1.2.*--decimal"),
-        ("x,p,q\n" + "1,a|b,a|c\n2,b,c\n" * 3, "could be in any of the columns p, q"),
+        ("x,p,q\n" + "1,a|b,a|c\n2,b,c\n" * 3, "could be in column p or column q"),
         ("x,y\n1.5,2\n3.5,4\n", "found no candidates.*x, y"),
         ("id,candidates\n1,a|b\n2,b\n", "no column of features"),
         ("x,candidates\n1,a\n2,a\n", "the only label is 'a'"),
         ("x,a,b\n" + "1.5,1,0\n2.5,1,1\n" * 9 + "3,2,0\n", "row 20, column 'a': '2' is not 0 or 1"),
+        ('x,candidates\n1,"[1, 0, 1]"\n', "row 2.*looks like a mask"),
+        ("x,true_label\n1,a\n2,b\n", "found no candidates"),
         ("x,candidates\n", "a header but no rows"),
         (b"", "is empty"),
         (bytes(range(256)) * 9, "not a CSV"),
@@ -251,3 +261,50 @@ def test_images_come_to_one_size(read, tmp_path):
     (tmp_path / "d.png").write_text("no image")
     with pytest.raises(InputError, match=r"row 5, column 'file'.*not a readable image"):
         read(table + "d.png,x\n")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda y, s: {"candidates": "|".join(s), **{f"true_{c}": int(c == y) for c in "abc"}},
+        lambda y, s: {"candidates": "|".join(s), "label_encoded": ord(y), "y": ord(y) % 3},
+        lambda y, s: {**{f"cand_{c}": int(c in s) for c in "abc"}, "true_label": ord(y)},
+        lambda y, s: {**{c: int(c in s) for c in "abc"}, "label": "abc".index(y)},
+        lambda y, s: {"guess": "/".join(s), "true_label": y},
+    ],
+)
+def test_true_labels_in_disguise_are_neither_candidates_nor_features(read, columns):
+    sets = ["a", "ba", "cb", "ac", "b", "c"] * 4
+    rows = [{"x": at + 0.5, **columns(own[0], own)} for at, own in enumerate(sets)]
+    reading = read(as_csv([rows[0], *(row.values() for row in rows)]))
+    assert reading.features.columns.tolist() == ["x"]
+    assert reading.candidates.tolist() == [[c in own for c in "abc"] for own in sets]
+
+
+def test_a_named_column_comes_before_a_feature_with_bars(read):
+    reading = read("site,labels\n" + "wood|field,a; b\nwood,b\n" * 3)
+    assert reading.class_names == ["a", "b"]
+
+
+def test_rows_that_only_look_like_totals_are_kept(read):
+    reading = read("grade,x,candidates\ngood,1,a\ngood,2,b\naverage,,a|b\n,,b\n")
+    assert len(reading.features) == 4
+
+
+def test_new_rows_are_read_as_the_training_rows_were(read, tmp_path):
+    reading = read("x;fat;fat %;candidates\n1.250;1;10%;a|A\n850,5;2;20%;Doe, Jane\n")
+
+    def read_new(content):
+        (path := tmp_path / "new.csv").write_text(content)
+        columns, names = ColumnEncoder.fit(reading.features), reading.class_names
+        return read_examples(
+            path, Layout(), source=reading.source, columns=columns, shape=(3,), class_names=names
+        )
+
+    new = read_new("x;fat;fat %;candidates\n1.250;1;5%;Doe, Jane\n2;1;5%;a\n3;1;5%;A\n")
+    assert new.features.iloc[0].tolist() == [1250, 1, 0.05]
+    assert new.candidates.tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    with pytest.raises(InputError, match="row 2, column 'fat %': '5' lacks the unit"):
+        read_new("x;fat;fat %;candidates\n1;1;5;a\n")
+    with pytest.raises(InputError, match=r"lacks 1 column.*fat %"):
+        read_new("x;fat;candidates\n1;1;a\n")

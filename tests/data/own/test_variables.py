@@ -96,7 +96,7 @@ def test_an_npz_file_with_images_and_text(tmp_path):
     [
         ({"a": X, "b": X + 1, "c": S}, "features could be any of a, b.*--feature_columns"),
         ({"a": X, "b": S, "c": S[::-1]}, "candidates could be any of b, c"),
-        ({"X": X, "S": np.array([{1}] * 30)}, r"S \(objects, which are not read\)"),
+        ({"X": X, "S": np.array([{1}] * 30), "y": Y}, r"S \(objects, which are not read\)"),
         ({"X": X, "S": S, "y": DATA.labels + 5}, "y holds values that are none of the 4 classes"),
     ],
 )
