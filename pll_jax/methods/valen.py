@@ -1,10 +1,11 @@
 """VALEN (Xu et al., 2021), as its authors released it: variational label enhancement.
 
 After a warm-up with PRODEN, an encoder g infers a Dirichlet over each example's label
-distribution d, and the classifier f learns from the draws. docs/baselines.md has the departures.
+distribution d, and the classifier f learns from it. docs/baselines.md has the departures.
 """
 
 import dataclasses
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +41,7 @@ _LEAST_CONCENTRATION, _MOST_CONCENTRATION = 0.01, 30.0
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class VALENConfig(ClassifierConfig):
     warm_up: float = setting(0.28, below=1)
+    target: Literal["mean", "draw"] = "mean"
     neighbours: int = 3
     decoder_hidden: tuple[int, ...] = (128,)
     reconstruction_weight: float = setting(1.0, traced=True)
@@ -82,7 +84,8 @@ def build(config: VALENConfig, task: Task) -> Method:
         if ctx.phase:
             a = network.noisy_logits(params["encoder"], g_key, batch.features, ctx)
             log_draw = log_gamma_draw(draw_key, _concentration(a, s), ctx)
-            rows["distribution"] = losses.candidate_posterior(log_draw, s)
+            log_target = a if config.target == "mean" else log_draw
+            rows["distribution"] = losses.candidate_posterior(log_target, s)
             d = jax.nn.softmax(log_draw)
             decoded = decoder.bind({"params": params["decoder"]})(d)
             terms = {

@@ -27,6 +27,15 @@ def test_compare(tmp_path):
         assert "plknn" in (folder / name).read_text()
 
 
+def test_compare_takes_a_users_file(tmp_path):
+    data = blobs(60)
+    np.savez(tmp_path / "own.npz", a=data.features, b=data.features + 1, c=data.candidates)
+    flags = ["--dataset=own.npz", "--feature_columns=a", "--methods=plknn", "--grid=none"]
+    stdout, stderr = command(tmp_path, "compare", *flags, "--folds=2")
+    assert "variable a, 60 x 6" in stderr
+    assert "Covering rate in percent, over 2 folds" in stdout
+
+
 def test_reproduce(tmp_path):
     data = blobs(60)
     variables = {"data": data.features, "partial_target": data.candidates.T}

@@ -58,14 +58,14 @@ def find_true_labels(
 def find_ids(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
     """Columns that identify something. The likeliest to identify the row comes first."""
     ranks = {}
-    for column in columns:
+    for column in (column for column in columns if column.sample):
         name, is_first = words(column.name), column is sheet.columns[0]
         is_exported = (is_first and not column.is_named) or column.name in ("Unnamed: 0", "#")
         is_distinct = len(set(column.cells)) == len(sheet)
         is_whole = all(map(_is_whole, column.sample))
         if _ID_WORDS & {*name[:1], *name[-1:]} or is_exported:
             ranks[column] = (name != ["id"], not is_distinct, is_exported)
-        elif is_distinct and column.sample and (is_whole or not column.is_numeric):
+        elif is_distinct and (is_whole or not column.is_numeric):
             is_counter = is_whole and len(sheet) >= 10 and _counts_rows(column, is_first)
             if is_counter or _ID_NAME.fullmatch("".join(name)) or (is_first and not is_whole):
                 ranks[column] = (True, False, is_whole)

@@ -15,7 +15,7 @@ from pll_jax.data.text import NameIndex, is_missing, listed, squeezed, tidy
 from pll_jax.errors import InputError
 
 _TOP_ROWS, _SAMPLE_ROWS, _BOTTOM_ROWS = 30, 200, 10
-_RULE = re.compile(r"[-=_*]{3,}")
+_RULE = re.compile(r"[-=_*`]{3,}")
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max|count)"
     r"( ?\(.*\))?:?",

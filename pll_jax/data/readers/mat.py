@@ -38,11 +38,13 @@ def _older_version(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _unwrapped(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if value.dtype.names and value.size == 1:
+    if not hasattr(value, "dtype"):  # As inside a function handle.
+        yield name, None
+    elif value.dtype.names and value.size == 1:
         for field in value.dtype.names:
             yield from _unwrapped(f"{name}.{field}", value[field].item())
     elif value.dtype.kind in "OV":
-        is_text = value.dtype.kind == "O" and all(c.dtype.kind == "U" for c in value.flat)
+        is_text = all(isinstance(c, np.ndarray) and c.dtype.kind == "U" for c in value.flat)
         yield name, np.array(["".join(cell.flat) for cell in value.flat]) if is_text else None
     else:
         yield name, value

@@ -83,6 +83,14 @@ def test_splits_unlabelled_rows_and_class_names(tmp_path, save):
     np.testing.assert_array_equal(reading.test.labels, DATA.labels[:9])
 
 
+def test_variables_of_other_kinds_are_passed_over(tmp_path):
+    others = {"options": {}, "folds": np.array([np.arange(3), np.arange(4)], object)}
+    scipy.io.savemat(tmp_path / "data.mat", {"X": X, "S": S} | others)
+    assert read_file(tmp_path / "data.mat", Layout()).notes == [
+        "Variables not used: options, folds."
+    ]
+
+
 def test_an_npz_file_with_images_and_text(tmp_path):
     images = np.arange(48, dtype=np.uint8).reshape(3, 4, 4)
     np.savez(tmp_path / "data.npz", images=images, candidates=["b|a", "a", ""], ids=[7, 8, 9])
