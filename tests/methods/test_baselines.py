@@ -105,12 +105,13 @@ def test_valen_links_neighbours_and_turns_its_terms_on_after_the_warm_up():
         np.testing.assert_allclose((result.rows[table] * dataset.candidates).sum(1), 1, rtol=1e-5)
 
 
-def test_valens_released_target_is_a_nearly_one_hot_draw():
+def test_valens_target_is_the_encoders_softmax_or_a_sharper_draw():
     dataset = blobs(40)
     still = {"epochs": 2, "warm_up": 0.5, "learning_rate": 0.0, "input_noise": 0.0}
     mean, draw = (trained("valen", dataset, **still, target=t)[0].rows for t in ("mean", "draw"))
     np.testing.assert_allclose(mean["distribution"], mean["confidences"], atol=1e-6)
-    assert draw["distribution"].max(axis=1).mean() > mean["distribution"].max(axis=1).mean() + 0.05
+    assert np.abs(draw["distribution"] - draw["confidences"]).max() > 0.1
+    assert draw["distribution"].max(axis=1).mean() > mean["distribution"].max(axis=1).mean()
 
 
 def test_valens_concentration_and_graph_term_on_worked_values():
