@@ -20,8 +20,8 @@ Learns a classifier from examples that each have a few possible labels, and find
   pll-jax fit birds.csv --output_dir=model
   pll-jax predict model new.csv
   pll-jax evaluate birds.csv --methods=proden,sure,mgpll"""
-# A model knows the rest.
-_FOR_PREDICT = {
+# The options that predict lacks, since the model has settled them.
+_SETTLED_BY_FIT = {
     "label_column",
     "group_column",
     "ignore_columns",
@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--use_candidates", action="store_true", help="Chooses among each row's own candidates."
     )
-    _add_layout(predict, without=_FOR_PREDICT)
+    _add_layout(predict, without=_SETTLED_BY_FIT)
 
     evaluate = add("evaluate", "Cross-validates methods on a file.")
     evaluate.add_argument("file", help=_FILE)
