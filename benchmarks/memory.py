@@ -3,16 +3,13 @@
 python -m benchmarks.memory --methods=sure,paloc
 """
 
-import concurrent.futures
-import multiprocessing
-import resource
-import sys
 import time
 
 import numpy as np
 from absl import flags
 
 import pll_jax
+from benchmarks.processes import fresh_process, peak_bytes
 from pll_jax.cli import command
 from pll_jax.methods.registry import method_names
 
@@ -37,17 +34,13 @@ def measure(method: str) -> str:
     training, test, started = dataset.take(~is_test), dataset.take(is_test), time.monotonic()
     predictions = pll_jax.fit(training, method, progress=False).predict(test.features)
     seconds, accuracy = time.monotonic() - started, np.mean(predictions == test.labels)
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return f"{method:<12}{peak / 1e9:5.1f} GB{seconds:6.0f} s{accuracy:8.1%} accuracy"
+    return f"{method:<12}{peak_bytes() / 1e9:5.1f} GB{seconds:6.0f} s{accuracy:8.1%} accuracy"
 
 
 def main() -> None:
-    # A process for each method, since a process's peak never falls.
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        for line in pool.map(measure, flags.FLAGS.methods):
-            print(line, flush=True)
+    for method in flags.FLAGS.methods:
+        with fresh_process() as process:
+            print(process.submit(measure, method).result(), flush=True)
 
 
 if __name__ == "__main__":

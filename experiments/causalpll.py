@@ -9,7 +9,7 @@ from pathlib import Path
 
 from absl import flags
 
-from pll_jax.cli import command, experiment_flags
+from pll_jax.cli import experiment_flags
 from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.preprocessing import are_pixels
 from pll_jax.evaluation.experiment import Experiment, Metrics
@@ -44,4 +44,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     experiment_flags.define(dataset="fashion_mnist")
-    command.run(main)
+    experiment_flags.run(main)

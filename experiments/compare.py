@@ -8,7 +8,7 @@ The same command again resumes the run, and tries again the methods that failed.
 from absl import flags
 
 from pll_jax import comparison
-from pll_jax.cli import command, experiment_flags
+from pll_jax.cli import experiment_flags
 from pll_jax.errors import InputError
 from pll_jax.evaluation import selection
 from pll_jax.evaluation.experiment import Experiment, default_folder
@@ -49,4 +49,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     define_flags()
-    command.run(main)
+    experiment_flags.run(main)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from absl import flags
 
-from pll_jax.cli import command, experiment_flags
+from pll_jax.cli import experiment_flags
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.preprocessing import are_pixels
 from pll_jax.evaluation import selection
@@ -94,4 +94,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     define_flags()
-    command.run(main)
+    experiment_flags.run(main)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from absl import flags
 
-from pll_jax.cli import command, experiment_flags
+from pll_jax.cli import experiment_flags
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import require_choice
 from pll_jax.files import digest
@@ -66,4 +66,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     define_flags()
-    command.run(main)
+    experiment_flags.run(main)

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import platformdirs
 
+from pll_jax.data.mapped import MappedRows, blocks
 from pll_jax.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -71,8 +72,10 @@ def write_array(path: Path, array: np.ndarray) -> None:
         np.save(file, array, allow_pickle=False)
 
 
-def read_array(path: Path) -> np.ndarray:
+def read_array(path: Path, *, mapped: bool = False) -> np.ndarray:
     try:
+        if mapped:
+            return np.lib.format.open_memmap(path, mode="r")
         with path.open("rb") as file:
             return np.lib.format.read_array(file, allow_pickle=False)
     except FileNotFoundError as error:
@@ -98,9 +101,10 @@ def digest(*parts: object) -> str:
     """A short hash of arrays and JSON values that is the same on every machine."""
     hasher = hashlib.sha256()
     for part in parts:
-        if isinstance(part, np.ndarray):
+        if isinstance(part, np.ndarray | MappedRows):
             hasher.update(f"{part.dtype}{part.shape}".encode())
-            hasher.update(np.ascontiguousarray(part).data)
+            for block in blocks(part if part.ndim else part[None]):
+                hasher.update(np.ascontiguousarray(block).data)
         else:
             hasher.update(json.dumps(part, sort_keys=True).encode())
     return hasher.hexdigest()[:12]

@@ -1,6 +1,5 @@
 """From a data set and a method's name to fitted models."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ import numpy as np
 
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
+from pll_jax.data.mapped import pick
 from pll_jax.data.preprocessing import Scaler, are_pixels
 from pll_jax.data.validation import as_seed
 from pll_jax.ensemble import Ensemble
@@ -23,7 +23,7 @@ from pll_jax.model import Model
 from pll_jax.model_file import MODEL_FILE
 from pll_jax.runs import CHECKPOINT_DIR, claim
 from pll_jax.search.trials import Search, informative, portfolio_steps
-from pll_jax.training.config import BaseConfig
+from pll_jax.training.config import BaseConfig, identifying
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
 from pll_jax.training.progress import Progress
@@ -52,7 +52,7 @@ def fit(
         seed: Draws the first weights, the batches and all noise.
         output_dir: A folder for checkpoints and the model. The same call again resumes from it, or
             returns the finished model.
-        devices: The most devices to share each batch; all local ones by default.
+        devices: The most devices to use, over all hosts; all by default.
         progress: Whether to show progress on standard error.
 
     Raises:
@@ -139,7 +139,7 @@ def fit_auto(dataset: Dataset, job: Job, **options: Any) -> tuple[Model, np.ndar
     logits = np.empty(job.candidates.shape)
     logits[labelled] = held_out
     if not labelled.all():
-        logits[~labelled] = model.logits(dataset.features[job.row_ids[~labelled]])
+        logits[~labelled] = model.logits(pick(dataset.features, job.row_ids[~labelled]))
     return model, logits
 
 
@@ -199,7 +199,7 @@ def _announce(*notes: str) -> None:
 def run_identity(dataset: Dataset, method: str, config: BaseConfig, seed: int) -> dict[str, Any]:
     groups = [] if dataset.groups is None else [dataset.groups]
     data = digest(dataset.features, supervision(dataset, method), dataset.class_names, *groups)
-    return {"method": method, "config": dataclasses.asdict(config), "seed": seed, "data": data}
+    return {"method": method, "config": identifying(config), "seed": seed, "data": data}
 
 
 def task_of(dataset: Dataset) -> Task:

@@ -153,7 +153,9 @@ class Model:
         if array.shape[1:] != self._task.input_shape:
             expected = ", ".join(map(str, self._task.input_shape))
             raise InputError(f"features must have shape (rows, {expected}), not {array.shape}.")
-        return as_pixels(array) if self._task.pixels else array.astype(np.float32, copy=False)
+        if self._task.pixels:
+            return as_pixels(array)
+        return np.asarray(array, np.float32) if array.dtype == np.uint8 else array
 
     def _one_hot(self, labels: Any, rows: int) -> np.ndarray:
         num_classes = self._task.num_classes
@@ -167,10 +169,11 @@ def run_in_chunks(
     function: Callable[..., Any], state: State, scaler: Scaler, features: np.ndarray, *others: Any
 ) -> Any:
     """``function(state, scaled features, *others)``, on a bounded number of rows at a time."""
-    state = jax.device_put(state)
+    state, run = jax.device_put(state), _compiled(function)
     chunks = [slice(at, at + _CHUNK_ROWS) for at in range(0, len(features), _CHUNK_ROWS)]
+    # Waiting for each result keeps the inputs from piling up.
     results = [
-        _compiled(function)(state, scaler.apply(features[c]), *(x[c] for x in others))
+        jax.device_get(run(state, scaler.apply(features[c]), *(x[c] for x in others)))
         for c in chunks
     ]
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

@@ -15,8 +15,10 @@ import jax
 from flax.traverse_util import flatten_dict
 
 import pll_jax
+from pll_jax import hosts
 from pll_jax.errors import BusyError, InputError
 from pll_jax.files import PARTIAL_SUFFIX, PathLike, read_json, require_format, write_json
+from pll_jax.training.parallel import separate_devices
 
 FORMAT_VERSION = 1
 SETTINGS_FILE = "run.json"
@@ -49,7 +51,14 @@ def claim(
     output_dir: PathLike, settings: Mapping[str, Any], *, wait: bool = False
 ) -> Iterator[Path]:
     """Holds a folder for a run. It must be free, or belong to a run with the same settings."""
-    folder = Path(output_dir).expanduser()
+    with hosts.leaders_folder(
+        Path(output_dir).expanduser(), lambda own: _held(own, settings, wait)
+    ) as folder:
+        yield folder
+
+
+@contextmanager
+def _held(folder: Path, settings: Mapping[str, Any], wait: bool) -> Iterator[Path]:
     _require_free_or_same(folder, settings)
     lock = filelock.FileLock(folder / ".lock")
     try:
@@ -104,7 +113,8 @@ def environment(devices: int | None) -> dict[str, Any]:
         "device": {
             "platform": jax.default_backend(),
             "kind": jax.local_devices()[0].device_kind,
-            "count": devices or jax.local_device_count(),
+            "count": separate_devices(devices),
+            "hosts": jax.process_count(),
             "cpu_cores": os.cpu_count(),
         },
     }

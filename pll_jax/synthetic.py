@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pll_jax import hosts
 from pll_jax.data import candidates as generators
 from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.data.validation import as_candidates
@@ -84,7 +85,7 @@ class CandidateSource:
     def stored(self, dataset: Dataset, seed: int, path: Path) -> np.ndarray:
         """`draw`, unless `path` has the mask: on another device, reference logits could differ."""
         if not path.exists():
-            write_array(path, self.draw(dataset, seed))
+            write_array(path, hosts.leaders_array(self.draw(dataset, seed)))
         return read_mask(path, dataset)
 
     def draw(self, dataset: Dataset, seed: int) -> np.ndarray:

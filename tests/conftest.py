@@ -23,10 +23,15 @@ def isolated(tmp_path_factory):
         patch.setenv("TFDS_DATA_DIR", str(home / "tfds"))
         patch.delenv("PLL_JAX_DATA", raising=False)
         # Compilation is most of the suite's time, so it is light, and processes share it.
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(home / "xla"))
-        jax.config.update("jax_compilation_cache_dir", str(home / "xla"))
-        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-        jax.config.update("jax_disable_most_optimizations", True)
+        shared = home.parent.parent if "PYTEST_XDIST_WORKER" in os.environ else home
+        for name, value in {
+            "jax_compilation_cache_dir": str(shared / "xla"),
+            "jax_compilation_cache_max_size": 10**9,  # With a limit, JAX locks the folder.
+            "jax_persistent_cache_min_compile_time_secs": 0.1,
+            "jax_disable_most_optimizations": True,
+        }.items():
+            patch.setenv(name.upper(), str(value))
+            jax.config.update(name, value)
         yield
 
 

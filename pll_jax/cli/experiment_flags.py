@@ -9,6 +9,7 @@ from typing import Any
 
 from absl import flags
 
+from pll_jax.cli import command, runtime
 from pll_jax.cli.settings import parse_settings, parse_value
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.named import load_dataset
@@ -42,12 +43,15 @@ def define_common() -> None:
     _add(_STRING, "seeds", None, "Several runs: a list (0,1,2), or a count that starts at --seed.")
     _add(_INTEGER, "epochs", None, "Passes over the data; by default, chosen by its size.")
     _add(flags.DEFINE_multi_string, "set", [], "METHOD.FIELD=VALUE changes any setting.")
-    _add(_INTEGER, "devices", None, "The most devices to use; all local ones by default.")
+    _add(_INTEGER, "devices", None, "The most devices to use; all by default.")
 
 
 def define(*, dataset: str) -> None:
     """The common flags, and those that describe one task."""
     define_common()
+    _add(_STRING, "coordinator", None, "Several hosts: HOST:PORT of process 0, or auto.")
+    _add(_INTEGER, "num_processes", None, "Several hosts: how many processes there are.")
+    _add(_INTEGER, "process_id", None, "Several hosts: this one's number, from 0.")
     _add(_STRING, "dataset", dataset, "A data set's name, tfds:NAME, or a file.")
     for field in dataclasses.fields(Layout):
         kind = {str: _STRING, int: _INTEGER, bool: flags.DEFINE_boolean}[field.metadata["kind"]]
@@ -60,6 +64,18 @@ def define(*, dataset: str) -> None:
     _add(_INTEGER, "r", None, "Controlled generator: wrong labels in such a row (1 by default).")
     _add(_FLOAT, "epsilon", None, "Controlled generator: the probability of the class's partner.")
     _add(_STRING, "partners", None, "Controlled generator: each class's partner, such as 1,2,0.")
+
+
+def run(main: Callable[[], None]) -> None:
+    """`command.run`, with JAX set up as the flags ask."""
+
+    def started() -> None:
+        if "coordinator" in FLAGS:
+            runtime.join_hosts(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
+        runtime.start()
+        main()
+
+    command.run(started)
 
 
 def settings(*methods: str) -> dict[str, dict[str, Any]]:

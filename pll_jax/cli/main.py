@@ -20,6 +20,7 @@ Learns a classifier from examples that each have a few possible labels, and find
   pll-jax fit birds.csv --output_dir=model
   pll-jax predict model new.csv
   pll-jax evaluate birds.csv --methods=proden,sure,mgpll"""
+_USING_JAX = {"fit", "predict", "evaluate"}
 # The options that predict lacks, since the model has settled them.
 _SETTLED_BY_FIT = {
     "label_column",
@@ -38,6 +39,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> None:
     with command.reporting(interrupted="Interrupted."):
         arguments = _parser().parse_args(argv)
+        if arguments.command in _USING_JAX:
+            importlib.import_module("pll_jax.cli.runtime").start()
         importlib.import_module(f"pll_jax.cli.{arguments.command}").run(arguments)
 
 

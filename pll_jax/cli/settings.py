@@ -6,7 +6,7 @@ from typing import Any
 
 from pll_jax.errors import InputError
 from pll_jax.methods.registry import configure
-from pll_jax.training.parallel import Devices
+from pll_jax.training.parallel import available_devices
 
 _WORDS = {"true": True, "false": False, "none": None, "": ()}
 
@@ -30,7 +30,7 @@ def parse_settings(
     # Checked before the data is read, which may take a download.
     for method in methods:
         configure(method, changes[method])
-    Devices.for_batch(1, devices)
+    available_devices(devices)
     return changes
 
 

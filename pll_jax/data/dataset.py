@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pll_jax.data.mapped import pick
 from pll_jax.data.validation import as_candidates, as_features, as_groups, as_labels
 from pll_jax.errors import InputError
 
@@ -17,6 +18,7 @@ class Dataset:
     Attributes:
         features: ``[n, ...]``. Images are ``[n, height, width]`` or ``[n, height, width,
             channels]``, as uint8 or as floats in [0, 1]. All else counts as real-valued features.
+            A memory-mapped array stays on disk; indexing it, or `numpy.asarray`, reads rows.
         candidates: Boolean mask ``[n, C]`` of the labels that may be true.
         labels: True class indices ``[n]``. They serve to draw candidates and to score models.
         class_names: One name for each class; by default, its index.
@@ -103,7 +105,7 @@ class Dataset:
         """The examples that an index array, a boolean mask or a slice picks."""
         return dataclasses.replace(
             self,
-            features=self.features[rows],
+            features=pick(self.features, rows),
             candidates=None if self.candidates is None else self.candidates[rows],
             labels=None if self.labels is None else self.labels[rows],
             groups=None if self.groups is None else self.groups[rows],

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pll_jax.data import mnist, real_world, uci
+from pll_jax.data.array_folder import FEATURES_FILE, load_array_folder
 from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.locations import data_root
 from pll_jax.data.own.layout import Layout
@@ -26,17 +27,24 @@ def load_dataset(name: PathLike, *, data_dir: PathLike | None = None, **layout: 
     """Loads a data set from local files, or else downloads it.
 
     Args:
-        name: One of the names in docs/data.md, ``tfds:NAME``, or the path of a file.
+        name: One of the names in docs/data.md, ``tfds:NAME``, or the path of a file or a folder.
         data_dir: The folder that holds the files, or a folder above it. Downloads go there too.
             The default is ``PLL_JAX_DATA``, else the user's cache.
         **layout: For a file, the options of docs/files.md, such as ``candidates_column="birds"``.
     """
     options, text = Layout.of(layout), str(name)
     is_name = isinstance(name, str) and (name in _LOADERS or name.startswith(_TFDS_PREFIX))
-    if not is_name and text and (Path(text).exists() or Path(text).suffix or "/" in text):
+    is_arrays = not is_name and text and (Path(text).expanduser() / FEATURES_FILE).is_file()
+    if (
+        not (is_name or is_arrays)
+        and text
+        and (Path(text).exists() or Path(text).suffix or "/" in text)
+    ):
         return _load_file(name, options)
     if options != Layout():
         raise InputError(f"The options for reading a file do not apply to the data set {name}.")
+    if is_arrays:
+        return load_array_folder(Path(text).expanduser())
     short_name = text.removeprefix(_TFDS_PREFIX)
     if short_name and short_name != text and short_name not in mnist.SOURCES:
         return load_tfds(short_name, data_root(data_dir))

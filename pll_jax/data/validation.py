@@ -5,23 +5,28 @@ from typing import Any
 
 import numpy as np
 
+from pll_jax.data.mapped import MappedRows, blocks, value_range
 from pll_jax.errors import InputError, name_rows
 
 
-def as_features(values: Any, *, allow_missing: bool = False) -> np.ndarray:
-    """uint8 for images that came as uint8, and float32 for all else."""
-    array = as_numbers(values, "features")
-    if array.ndim < 2 or array.size == 0:
+def as_features(values: Any, *, allow_missing: bool = False) -> Any:
+    """uint8 for images that came as uint8, and float32 for all else. Mapped ones stay on disk."""
+    array: Any = values if isinstance(values, MappedRows) else as_numbers(values, "features")
+    if array.ndim < 2 or 0 in array.shape:
         raise InputError(
             f"features must have shape [rows, ...] with at least one row and one feature, "
             f"not {array.shape}."
         )
-    if array.dtype == np.uint8 and array.ndim > 2:
+    dtype = np.dtype(np.uint8 if array.dtype == np.uint8 and array.ndim > 2 else np.float32)
+    if isinstance(values, np.memmap):
+        array = MappedRows(array, np.arange(len(array)), dtype)
+    if dtype == np.uint8:
         return array
     with np.errstate(over="ignore"):
-        array = array.astype(np.float32, copy=False)
+        array = array if array.dtype == dtype else array.astype(dtype)
+    faults = (np.isinf(block) if allow_missing else ~np.isfinite(block) for block in blocks(array))
     _refuse_rows(
-        (np.isinf(array) if allow_missing else ~np.isfinite(array)).reshape(len(array), -1).any(1),
+        np.concatenate([fault.reshape(len(fault), -1).any(axis=1) for fault in faults]),
         f"features are {'' if allow_missing else 'NaN, '}infinite or too large for float32 in "
         "{rows}. Fill in or drop them.",
     )
@@ -30,10 +35,11 @@ def as_features(values: Any, *, allow_missing: bool = False) -> np.ndarray:
 
 def as_pixels(features: np.ndarray) -> np.ndarray:
     """Refuses floats on another scale than [0, 1], such as 0 to 255, but lets them overshoot."""
-    if features.dtype != np.uint8 and np.abs(features).max() > 2:
+    low, high = (0, 1) if features.dtype == np.uint8 else value_range(features)
+    if max(-low, high) > 2:
         raise InputError(
             "Images must be uint8, or floats in [0, 1], but these are not uint8 and run from "
-            f"{features.min():g} to {features.max():g}."
+            f"{low:g} to {high:g}."
         )
     return features
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pll_jax.data.dataset import Dataset
+from pll_jax.data.mapped import pick
 from pll_jax.data.validation import as_seed
 from pll_jax.evaluation import selection
 from pll_jax.evaluation.folds import assign_folds
@@ -123,7 +124,7 @@ def run_folds(
     models = _fit_folds(sweep, jobs, folder)
     logits = np.empty((len(dataset), dataset.num_classes), np.float32)
     for fold, model in enumerate(models):
-        logits[fold_of == fold] = model.logits(dataset.features[fold_of == fold])
+        logits[fold_of == fold] = model.logits(pick(dataset.features, fold_of == fold))
     metrics = fold_metrics(dataset, fold_of, logits, models) | record
     return CrossValidation(metrics=metrics, folds=fold_of, logits=logits, models=models)
 

@@ -17,9 +17,14 @@ from pll_jax.evaluation.held_out import run_test_split
 from pll_jax.evaluation.plan import Plan
 from pll_jax.evaluation.selection import Point
 from pll_jax.files import digest, read_json, write_json
+from pll_jax.fitting import fit_together, supervision
 from pll_jax.model import Model
-from pll_jax.runs import claim, environment, require_settings
+from pll_jax.model_file import MODEL_FILE
+from pll_jax.runs import CHECKPOINT_DIR, claim, environment, require_settings
 from pll_jax.synthetic import CandidateSource
+from pll_jax.training.config import Config
+from pll_jax.training.members import Job
+from pll_jax.training.parallel import separate_devices
 
 METRICS_FILE = "metrics.json"
 CANDIDATES_FILE = "candidates.npy"
@@ -58,11 +63,10 @@ class Experiment:
             return self._run_seed(self.seeds[0], output_dir)
         settings = self.settings(self.seeds)
         with claim(output_dir, settings) as folder:
+            self._train_seeds_together(folder)
             runs = [self._run_seed(seed, folder / f"seed-{seed}") for seed in self.seeds]
             if not (folder / METRICS_FILE).exists():
-                write_json(
-                    folder / METRICS_FILE, _over_seeds(runs) | settings | environment(self.devices)
-                )
+                write_json(folder / METRICS_FILE, _over_seeds(runs) | settings | self._record())
             return read_json(folder / METRICS_FILE)
 
     def read_finished(self, folder: Path) -> dict[int, Metrics]:
@@ -89,8 +93,37 @@ class Experiment:
             metrics, models = self._train_and_score(dataset, seed, folder)
             metrics |= self.reporter(dataset, models, folder)
             metrics |= {"mean_candidates": dataset.mean_candidates, "mask_digest": digest(mask)}
-            write_json(folder / METRICS_FILE, metrics | settings | environment(self.devices))
+            write_json(folder / METRICS_FILE, metrics | settings | self._record())
             return read_json(folder / METRICS_FILE)
+
+    def _train_seeds_together(self, folder: Path) -> None:
+        """Where there are several devices and no folds to fill them, leaves each seed's model."""
+        plan, folders = self.plan, [folder / f"seed-{seed}" for seed in self.seeds]
+        is_plain = plan.folds is None and plan.grid == [{}] and isinstance(plan.config, Config)
+        is_begun = any((own / CHECKPOINT_DIR).exists() for own in folders)
+        is_done = all((own / MODEL_FILE).exists() for own in folders)
+        if not is_plain or is_begun or is_done:
+            return
+        # Its checkpoint resumes on any number of devices.
+        if separate_devices(self.devices) == 1 and not (folder / CHECKPOINT_DIR).exists():
+            return
+        jobs, rows = [], np.arange(len(self.dataset))
+        for seed, own in zip(self.seeds, folders, strict=True):
+            with claim(own, self.settings([seed])):
+                mask = self.source.stored(self.dataset, seed, own / CANDIDATES_FILE)
+            mask = supervision(self.dataset.with_candidates(mask), plan.method)
+            jobs.append(Job(config=plan.config_at({}), seed=seed, row_ids=rows, candidates=mask))
+        models = fit_together(
+            self.dataset,
+            plan.method,
+            jobs,
+            checkpoint_dir=folder / CHECKPOINT_DIR,
+            devices=self.devices,
+            progress=f"{plan.method}, {len(jobs)} seeds" if self.progress else None,
+        )
+        for model, own in zip(models, folders, strict=True):
+            if not (own / MODEL_FILE).exists():
+                model.save(own / MODEL_FILE)
 
     def _train_and_score(
         self, dataset: Dataset, seed: int, folder: Path
@@ -103,6 +136,9 @@ class Experiment:
             dataset, self.plan, seed=seed, folder=folder, selected=selected, **options
         )
         return result.metrics, result.models
+
+    def _record(self) -> dict[str, Any]:
+        return {"config": dataclasses.asdict(self.plan.config_at({}))} | environment(self.devices)
 
     def settings(self, seeds: Sequence[int]) -> dict[str, Any]:
         """All that decides the result, and nothing else: no paths and no devices."""

@@ -11,7 +11,7 @@ from pll_jax.evaluation import selection
 from pll_jax.evaluation.folds import count_units
 from pll_jax.evaluation.selection import Point
 from pll_jax.methods.registry import configure, default_grid, lookup
-from pll_jax.training.config import BaseConfig, Config, Grid, changed
+from pll_jax.training.config import BaseConfig, Config, Grid, changed, identifying
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,7 @@ class Plan:
         search = {"folds": self.folds, "grid": self.grid, "criterion": self.criterion}
         is_plain = self.folds is None and self.grid == [{}]
         method = {"method": self.method, "revision": lookup(self.method).revision}
-        config = dataclasses.asdict(self.config_at({}))
+        config = identifying(self.config_at({}))
         return method | ({} if is_plain else search) | {"config": config}
 
     def require_fit(self, dataset: Dataset) -> None:

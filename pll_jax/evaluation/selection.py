@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from pll_jax.data.dataset import random_fifth
+from pll_jax.data.mapped import pick
 from pll_jax.errors import InputError
 from pll_jax.evaluation.criteria import HELD_OUT_CRITERIA
 from pll_jax.evaluation.sweep import Sweep, chunk_name
@@ -81,7 +82,7 @@ def _score_grid(
         if criterion == TRAINING_LOSS:
             return -_training_loss(model)
         _, held_out = splits[position % len(folds)]
-        logits = model.logits(sweep.dataset.features[held_out.row_ids])
+        logits = model.logits(pick(sweep.dataset.features, held_out.row_ids))
         return HELD_OUT_CRITERIA[criterion](logits.astype(float), held_out.candidates)
 
     scores, chunks = np.empty(len(jobs)), list(sweep.chunks(jobs))

@@ -12,8 +12,8 @@ from pll_jax.fitting import fit_together, task_of
 from pll_jax.methods.registry import build_method
 from pll_jax.model import Model
 from pll_jax.training.config import static_part
-from pll_jax.training.epoch import compile_init
 from pll_jax.training.members import Job, prepare
+from pll_jax.training.programs import compile_init
 from pll_jax.training.protocol import Method, Solver
 
 # What the jobs of one chunk may take together.
@@ -70,12 +70,11 @@ class Sweep:
         functions = build_method(self.method, job.config, task)
         if not isinstance(functions, Method):  # Its model may keep all training rows.
             return _WORKING_COPIES * 4 * self.length * (task.num_features + task.num_classes)
-        table, (member,), (summary,), _ = prepare(
-            [job], task, self.dataset.features, length=self.length
-        )
-        inputs = member, summary
+        prepared = prepare(job, task, self.dataset.features, length=self.length)
+        inputs = prepared.member, prepared.summary
         carry = jax.eval_shape(compile_init(functions), *inputs)
-        arrays = jax.tree.leaves((carry, inputs, None if task.pixels else table))
+        has_copy = prepared.features is not self.dataset.features
+        arrays = jax.tree.leaves((carry, inputs, prepared.features if has_copy else None))
         return _WORKING_COPIES * sum(array.size * array.dtype.itemsize for array in arrays)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -10,7 +9,6 @@ from pll_jax import losses
 from pll_jax.methods.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods.classifier import Classifier, ClassifierConfig
 from pll_jax.training.config import setting
-from pll_jax.training.optimizers import adam_init
 from pll_jax.training.protocol import (
     Batch,
     Context,
@@ -37,23 +35,16 @@ def build(config: BalancedCCConfig, task: Task) -> Method:
     classifier = Classifier(config, task)
 
     def init(key: PRNGKey, summary: DataSummary) -> State:
-        params, data = classifier.init(key, summary), balance_init(summary.class_frequencies)
-        return {"params": params, "data": data, "optimizer": adam_init(params)}
+        return classifier.init(key, summary) | {"data": balance_init(summary.class_frequencies)}
 
     def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
         boost = ctx.hyper.balance * log_shortfall(state["data"])
 
-        def objective(params: State) -> tuple[Array, Array]:
-            scores = classifier.noisy_logits(params, key, batch.features, ctx)
+        def mean_loss(scores: Array) -> tuple[Array, Array]:
             target = losses.candidate_posterior(scores + boost, batch.candidates)
             return jnp.mean(losses.rc_loss(scores, batch.candidates, confidences=target)), target
 
-        (loss, target), grads = jax.value_and_grad(objective, has_aux=True)(state["params"])
-        params, moments = classifier.update(state["params"], grads, state["optimizer"], ctx)
-        data = track_targets(state["data"], target, ctx)
-        return {"params": params, "data": data, "optimizer": moments}, {}, {"loss": loss}
+        state, loss, target = classifier.descend(state, key, batch.features, ctx, mean_loss)
+        return state | {"data": track_targets(state["data"], target, ctx)}, {}, {"loss": loss}
 
-    def logits(state: State, features: Array) -> Array:
-        return classifier.logits(state["params"], features)
-
-    return Method(init=init, step=step, logits=logits)
+    return Method(init=init, step=step, logits=classifier.logits)

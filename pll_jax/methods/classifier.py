@@ -5,8 +5,9 @@ CausalPLL's encoder. docs/baselines.md describes the settings.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +15,18 @@ from jax import Array
 
 from pll_jax.data.preprocessing import Scaling
 from pll_jax.methods import mgpll
+from pll_jax.methods.backbone import Backbone, BackboneConfig
 from pll_jax.methods.noise import input_noise_and_dropout
-from pll_jax.networks.mlp import MLP, flatten
-from pll_jax.training.config import Config, regularisation_grid, setting
-from pll_jax.training.optimizers import adam_init, adam_update, add_kernel_decay, cosine_decay
+from pll_jax.networks.mlp import MLP
+from pll_jax.training.config import regularisation_grid, setting
+from pll_jax.training.optimizers import (
+    adam_init,
+    adam_update,
+    add_kernel_decay,
+    cosine_decay,
+    sgd_init,
+    sgd_update,
+)
 from pll_jax.training.protocol import (
     Batch,
     Context,
@@ -48,12 +57,13 @@ ON_IMAGES = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ClassifierConfig(Config):
+class ClassifierConfig(BackboneConfig):
     min_epochs: int = 20
     min_steps: int = 3000
     batch_size: int = 32
     scaling: Scaling = "quantile"
     hidden: tuple[int, ...] = (128, 128)
+    optimizer: Literal["adam", "sgd"] = setting("adam", opt_in=True)
     learning_rate: float = setting(2e-3, traced=True)
     weight_decay: float = setting(0.0, traced=True)
     l2_penalty: float = setting(1e-3, traced=True)
@@ -71,33 +81,76 @@ class Classifier:
     def network(self) -> MLP:
         return MLP(self.config.hidden, self.task.num_classes)
 
+    @property
+    def backbone(self) -> Backbone:
+        return Backbone.of(self.config, self.task)
+
     def init(self, key: PRNGKey, summary: DataSummary) -> State:
-        return self.network.init(key, flatten(summary.sample))["params"]
+        features, own, statistics = self.backbone.init(key, summary.sample)
+        params = self.network.init(key, features)["params"] | own
+        return {"params": params, "statistics": statistics, "optimizer": self.moments(params)}
 
-    def logits(self, params: State, features: Array) -> Array:
-        return self.network.bind({"params": params})(flatten(features))
+    def moments(self, params: State) -> State:
+        return sgd_init(params) if self.config.optimizer == "sgd" else adam_init(params)
 
-    def noisy_logits(self, params: State, key: PRNGKey, features: Array, context: Context) -> Array:
-        widths = (self.task.num_features, *self.config.hidden)
-        perturb = input_noise_and_dropout(key, len(features), widths, context)
-        return self.network.bind({"params": params})(flatten(features), perturb)
+    def logits(self, state: State, features: Array) -> Array:
+        return self.network.bind({"params": state["params"]})(self._extracted(state, features))
 
-    def last_hidden(self, params: State, features: Array) -> Array:
-        _, kept = self.network.apply({"params": params}, flatten(features), mutable="intermediates")
+    def noisy_logits(
+        self, params: State, statistics: State, key: PRNGKey, features: Array, context: Context
+    ) -> tuple[Array, State]:
+        """The logits in training, and the backbone's new statistics."""
+        x, statistics = self.backbone.train(params, statistics, features, context)
+        perturb = input_noise_and_dropout(key, len(x), (x.shape[1], *self.config.hidden), context)
+        return self.network.bind({"params": params})(x, perturb), statistics
+
+    def last_hidden(self, state: State, features: Array) -> Array:
+        x = self._extracted(state, features)
+        _, kept = self.network.apply({"params": state["params"]}, x, mutable="intermediates")
         return kept["intermediates"]["last_hidden"][0]
 
     def update(
         self, params: State, grads: State, moments: State, context: Context
     ) -> tuple[State, State]:
-        hyper = context.hyper
-        return adam_update(
+        hyper, is_sgd = context.hyper, self.config.optimizer == "sgd"
+        rule: Any = sgd_update if is_sgd else functools.partial(adam_update, step=context.step)
+        return rule(
             params,
             add_kernel_decay(context.mean(grads), params, hyper.l2_penalty),
             moments,
-            step=context.step,
             learning_rate=hyper.learning_rate * cosine_decay(context.progress),
             weight_decay=hyper.weight_decay,
         )
+
+    def descend(
+        self,
+        state: State,
+        key: PRNGKey,
+        features: Array,
+        context: Context,
+        loss: Callable[[Array], tuple[Array, Any]],
+    ) -> tuple[State, Array, Any]:
+        """One update on a `loss` of the noisy logits. Returns the state and what `loss` gave."""
+
+        def objective(params: State) -> tuple[Array, tuple[State, Any]]:
+            scores, statistics = self.noisy_logits(
+                params, state["statistics"], key, features, context
+            )
+            value, extra = loss(scores)
+            return value, (statistics, extra)
+
+        (value, (statistics, extra)), grads = jax.value_and_grad(objective, has_aux=True)(
+            state["params"]
+        )
+        params, moments = self.update(state["params"], grads, state["optimizer"], context)
+        return (
+            state | {"params": params, "statistics": statistics, "optimizer": moments},
+            value,
+            extra,
+        )
+
+    def _extracted(self, state: State, features: Array) -> Array:
+        return self.backbone.apply(state["params"], state.get("statistics", {}), features)
 
 
 def even_confidences(candidates: Array) -> Array:
@@ -120,27 +173,18 @@ def build_classifier(
     """
     classifier = Classifier(config, task)
 
-    def init(key: PRNGKey, summary: DataSummary) -> State:
-        params = classifier.init(key, summary)
-        return {"params": params, "optimizer": adam_init(params)}
-
     def init_rows(candidates: Array) -> Rows:
         return {"confidences": first_confidences(candidates)} if confidences else {}
 
     def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
-        def objective(params: State) -> tuple[Array, Array]:
-            scores = classifier.noisy_logits(params, key, batch.features, ctx)
+        def mean_loss(scores: Array) -> tuple[Array, Array]:
             stored = batch.rows.get("confidences")
             return jnp.mean(loss(scores, batch.candidates, stored, ctx.hyper)), scores
 
-        (value, scores), grads = jax.value_and_grad(objective, has_aux=True)(state["params"])
-        params, moments = classifier.update(state["params"], grads, state["optimizer"], ctx)
+        state, value, scores = classifier.descend(state, key, batch.features, ctx, mean_loss)
         if second_pass:
-            scores = classifier.logits(params, batch.features)
+            scores = classifier.logits(state, batch.features)
         rows = {"confidences": confidences(scores, batch.candidates)} if confidences else {}
-        return {"params": params, "optimizer": moments}, rows, {"loss": value}
+        return state, rows, {"loss": value}
 
-    def logits(state: State, features: Array) -> Array:
-        return classifier.logits(state["params"], features)
-
-    return Method(init=init, step=step, logits=logits, init_rows=init_rows)
+    return Method(init=classifier.init, step=step, logits=classifier.logits, init_rows=init_rows)

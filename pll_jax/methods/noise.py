@@ -35,9 +35,14 @@ def input_noise_and_dropout(
 
     It makes one draw for everything, since each draw adds much to the time of compilation.
     """
-    drawn = _random_bytes(key, (rows, widths[0] + sum(widths)), context)
+    hyper, shape = context.hyper, (rows, widths[0] + sum(widths))
+    drawn = jax.lax.cond(
+        hyper.input_noise + hyper.input_dropout + hyper.hidden_dropout > 0,
+        lambda: _random_bytes(key, shape, context),
+        lambda: jnp.zeros(shape, jnp.uint8),
+    )
     jitter, *by_layer = jnp.split(drawn, list(itertools.accumulate([widths[0], *widths[:-1]])), 1)
-    noise = context.hyper.input_noise * UNIFORM_TO_UNIT_VARIANCE * _centered(jitter)
+    noise = hyper.input_noise * UNIFORM_TO_UNIT_VARIANCE * _centered(jitter)
 
     def perturb(layer: int, inputs: Array) -> Array:
         return _drop(inputs if layer else inputs + noise, by_layer[layer], _rate(layer, context))

@@ -21,6 +21,7 @@ from pll_jax.methods import (
     valen,
 )
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
+from pll_jax.training.precision import with_mixed_precision
 from pll_jax.training.protocol import Method, Solver, Task
 
 Functions = Method | Solver | auto.Portfolio
@@ -136,4 +137,7 @@ def _variant(name: str, settings: Mapping[str, Any], pixels: bool) -> Entry:
 
 @functools.lru_cache(maxsize=64)
 def _build(build: Builder, static: BaseConfig, task: Task) -> Functions:
-    return build(static, task)
+    functions = build(static, task)
+    if isinstance(functions, Method) and getattr(static, "precision", None) == "mixed":
+        return with_mixed_precision(functions)
+    return functions

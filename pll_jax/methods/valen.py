@@ -19,7 +19,6 @@ from pll_jax.methods.neighbours import nearest
 from pll_jax.methods.noise import log_gamma_draw
 from pll_jax.networks.mlp import MLP, flatten
 from pll_jax.training.config import setting
-from pll_jax.training.optimizers import adam_init
 from pll_jax.training.protocol import (
     Batch,
     Context,
@@ -56,9 +55,13 @@ def build(config: VALENConfig, task: Task) -> Method:
 
     def init(key: PRNGKey, summary: DataSummary) -> State:
         classifier_key, decoder_key = jax.random.split(key)
-        params = dict.fromkeys(("classifier", "encoder"), network.init(classifier_key, summary))
-        params["decoder"] = decoder.init(decoder_key, summary.class_frequencies)["params"]
-        return {"params": params, "optimizer": {name: adam_init(params[name]) for name in params}}
+        f = network.init(classifier_key, summary)
+        state = {part: {"classifier": own, "encoder": own} for part, own in f.items()}
+        state["params"]["decoder"] = h = decoder.init(decoder_key, summary.class_frequencies)[
+            "params"
+        ]
+        state["optimizer"]["decoder"] = network.moments(h)
+        return state
 
     def init_rows(candidates: Array) -> Rows:
         even = even_confidences(candidates)
@@ -66,23 +69,34 @@ def build(config: VALENConfig, task: Task) -> Method:
         return {"confidences": even, "distribution": even, "links": links}
 
     def next_phase(state: State, rows: Rows, features: Array, is_real: Array) -> tuple[State, Rows]:
-        f = state["params"]["classifier"]
-        points = network.last_hidden(f, features) if task.pixels else flatten(features)
+        points = flatten(features)
+        if task.pixels:
+            f = _classifier_of(state)
+            points = jax.lax.map(
+                lambda x: network.last_hidden(f, x[None])[0], features, batch_size=1024
+            )
         links, _ = nearest(points, points, rows["links"].shape[1], usable=is_real)
         state = {part: own | {"encoder": own["classifier"]} for part, own in state.items()}
         return state, rows | {"links": links, "distribution": rows["confidences"]}
 
     def objective(
-        params: State, key: PRNGKey, batch: Batch, ctx: Context
-    ) -> tuple[Array, tuple[Rows, Info]]:
+        params: State, statistics: State, key: PRNGKey, batch: Batch, ctx: Context
+    ) -> tuple[Array, tuple[State, Rows, Info]]:
+        def run(name: str, key: PRNGKey) -> Array:
+            scores, updated[name] = network.noisy_logits(
+                params[name], statistics[name], key, batch.features, ctx
+            )
+            return scores
+
+        updated = dict(statistics)
         (f_key, g_key, draw_key), s = jax.random.split(key, 3), batch.candidates
-        z = network.noisy_logits(params["classifier"], f_key, batch.features, ctx)
+        z = run("classifier", f_key)
         target = batch.rows["distribution" if ctx.phase else "confidences"]
         classification = jnp.mean(losses.rc_loss(z, s, confidences=target))
         rows = batch.rows | {"confidences": losses.candidate_posterior(z, s)}
         terms = dict.fromkeys(_TERMS, jnp.zeros(()))
         if ctx.phase:
-            a = network.noisy_logits(params["encoder"], g_key, batch.features, ctx)
+            a = run("encoder", g_key)
             log_draw = log_gamma_draw(draw_key, _concentration(a, s), ctx)
             log_target = a if config.target == "mean" else log_draw
             rows["distribution"] = losses.candidate_posterior(log_target, s)
@@ -98,19 +112,21 @@ def build(config: VALENConfig, task: Task) -> Method:
             terms = {name: jnp.mean(term) for name, term in terms.items()}
         weighted = [getattr(ctx.hyper, f"{name}_weight") * term for name, term in terms.items()]
         loss = classification + jnp.sum(jnp.array(weighted))
-        return loss, (rows, {"loss": loss, "classification": classification, **terms})
+        return loss, (updated, rows, {"loss": loss, "classification": classification, **terms})
 
     def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
         params, moments = dict(state["params"]), dict(state["optimizer"])
-        grads, (rows, info) = jax.grad(objective, has_aux=True)(params, key, batch, ctx)
+        grads, (statistics, rows, info) = jax.grad(objective, has_aux=True)(
+            params, state["statistics"], key, batch, ctx
+        )
         for name in params if ctx.phase else ["classifier"]:
             params[name], moments[name] = network.update(
                 params[name], grads[name], moments[name], ctx
             )
-        return {"params": params, "optimizer": moments}, rows, info
+        return {"params": params, "statistics": statistics, "optimizer": moments}, rows, info
 
     def logits(state: State, features: Array) -> Array:
-        return network.logits(state["params"]["classifier"], features)
+        return network.logits(_classifier_of(state), features)
 
     return Method(
         init=init,
@@ -128,6 +144,10 @@ def dirichlet_kl(concentration: Array) -> Array:
     log_shares = digamma(concentration) - digamma(total)[..., None]
     parts = (concentration - 1) * log_shares - gammaln(concentration)
     return gammaln(total) - gammaln(float(concentration.shape[-1])) + jnp.sum(parts, axis=-1)
+
+
+def _classifier_of(state: State) -> State:
+    return {part: own["classifier"] for part, own in state.items()}
 
 
 def _concentration(logits: Array, candidates: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.model_selection import ParameterGrid
 
 from pll_jax.data.dataset import Dataset
+from pll_jax.data.mapped import pick
 from pll_jax.errors import DivergenceError, InputError, describe_failure
 from pll_jax.evaluation.criteria import covering_rate
 from pll_jax.evaluation.folds import assign_folds, count_units
@@ -149,7 +150,7 @@ class Search:
             job = self._job_of(trial).take(np.flatnonzero(~held_out)[: self._most_rows])
             try:
                 model = self.fit(trial.method, job)
-                features = self.dataset.features[self.job.row_ids[held_out]]
+                features = pick(self.dataset.features, self.job.row_ids[held_out])
                 trial.logits[held_out] = model.logits(features)
             except (InputError, DivergenceError) as error:
                 trial.error = error

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from pll_jax import hosts
 from pll_jax.errors import InputError
 from pll_jax.files import require_format
 
@@ -35,8 +36,18 @@ class Checkpoints:
         if self._folder is not None:
             import orbax.checkpoint as ocp
 
+            # The arrays are whole on every host, so Orbax need not wait for the others.
+            host = jax.process_index()
+            alone = ocp.options.MultiprocessingOptions(
+                primary_host=host, active_processes={host}, barrier_sync_key_prefix=str(host)
+            )
+            self._folder.mkdir(parents=True, exist_ok=True)
             options = ocp.CheckpointManagerOptions(
-                max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+                max_to_keep=1,
+                create=False,
+                enable_async_checkpointing=False,
+                cleanup_tmp_directories=True,
+                multiprocessing_options=alone,
             )
             self._manager = ocp.CheckpointManager(self._folder.resolve(), options=options)
         return self
@@ -46,7 +57,7 @@ class Checkpoints:
             self._manager.close()
 
     def save(self, snapshot: Snapshot) -> None:
-        if self._manager is None:
+        if self._manager is None or not hosts.is_leader():
             return
         import orbax.checkpoint as ocp
 
@@ -69,12 +80,12 @@ class Checkpoints:
             raise InputError(f"The checkpoint {path} is damaged. {advice}") from error
         require_format(path, np.asarray(arrays.get("format_version")).item(), FORMAT_VERSION)
         stored = unflatten_dict(arrays, sep=":")
-        carry = {name: stored.get(name, {}) for name in template}
-        if jax.tree.map(np.shape, carry) != jax.tree.map(np.shape, template):
+        own = flatten_dict({name: stored.get(name, {}) for name in template})
+        if jax.tree.map(np.shape, own) != jax.tree.map(np.shape, flatten_dict(template)):
             raise InputError(f"The checkpoint {path} holds other arrays than this model. {advice}")
         return Snapshot(
             epoch=epoch,
-            carry=carry,
+            carry=unflatten_dict(flatten_dict(template, keep_empty_nodes=True) | own),
             history=stored.get("history", {}),
             seconds=float(stored["seconds"]),
         )

@@ -19,14 +19,20 @@ Grid = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
 
 def setting(
-    default: Any, *, traced: bool = False, least: float | None = None, below: float = math.inf
+    default: Any,
+    *,
+    traced: bool = False,
+    least: float | None = None,
+    below: float = math.inf,
+    opt_in: bool = False,
 ) -> Any:
     """A config field. Numbers lie in ``[least, below)``; by default floats from 0, ints from 1.
 
     A `traced` field reaches the step as an array, in ``context.hyper``, so that runs which differ
-    in it share one compiled program.
+    in it share one compiled program. An `opt_in` field has no effect at its default, and then is
+    no part of a run's identity: runs from before it was added still resume.
     """
-    metadata = {"traced": traced, "least": least, "below": below}
+    metadata = {"traced": traced, "least": least, "below": below, "opt_in": opt_in}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -56,12 +62,14 @@ class Config(BaseConfig):
         min_epochs: The default length of training on large data.
         min_steps: The default length of training on small data, whose epochs are short.
         batch_size: Rows in one update, over all devices together.
+        precision: ``"mixed"`` trains Flax's dense layers and convolutions in bfloat16.
     """
 
     epochs: int | None = None
     min_epochs: int = 30
     min_steps: int = 1
     batch_size: int = 256
+    precision: Literal["float32", "mixed"] = setting("float32", opt_in=True)
 
 
 def regularisation_grid(names: Sequence[str], *strengths: Sequence[float]) -> Grid:
@@ -76,6 +84,16 @@ def changed(config: BaseConfig, changes: Mapping[str, Any]) -> BaseConfig:
     for name in changes:
         require_choice("setting", name, [field.name for field in dataclasses.fields(config)])
     return dataclasses.replace(config, **changes)
+
+
+def identifying(config: BaseConfig) -> dict[str, Any]:
+    """The settings that tell one run from another."""
+    values = dataclasses.asdict(config)
+    return {
+        field.name: values[field.name]
+        for field in dataclasses.fields(config)
+        if not (field.metadata.get("opt_in") and values[field.name] == field.default)
+    }
 
 
 def traced_part(config: BaseConfig) -> Any:

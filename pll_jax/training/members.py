@@ -1,12 +1,14 @@
 """A member is one model in training. Folds, seeds and sweeps are members stacked under `vmap`."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from pll_jax.data.mapped import MappedRows, blocks, pick
 from pll_jax.data.preprocessing import Scaler, as_floats
 from pll_jax.training.config import BaseConfig, traced_part
 from pll_jax.training.protocol import DataSummary, Task
@@ -30,48 +32,68 @@ class Job:
 
 
 class Member(NamedTuple):
-    """A job as arrays. Tables are filled up to a common length, and never read past `num_rows`."""
+    """What the devices hold of a job. The mask is filled up to a common length."""
 
     seed: Any
-    num_rows: Any
-    row_ids: Any  # Into the group's features.
     candidates: Any
     hyper: Any
 
 
-class Group(NamedTuple):
-    """Jobs that are ready to train together."""
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Prepared:
+    """A job that is ready to train."""
 
-    features: np.ndarray
-    members: list[Member]
-    summaries: list[DataSummary]
-    scalers: list[Scaler]
+    member: Member
+    summary: DataSummary
+    scaler: Scaler
+    features: Any
+    row_ids: np.ndarray
+    is_scaled: bool
+
+    @property
+    def seed(self) -> int:
+        return int(self.member.seed)
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.row_ids)
+
+    def read(self, positions: np.ndarray) -> np.ndarray:
+        """Scaled features, except that uint8 pixels stay as they are."""
+        rows = self.features[self.row_ids[positions]]
+        return rows if self.is_scaled else self.scaler.apply(rows)
 
 
-def prepare(jobs: Sequence[Job], task: Task, features: np.ndarray, *, length: int) -> Group:
-    """Fits each job's scaling and summarises its data, from its training rows alone.
-
-    Pixels need no scaling, so the jobs share them. Otherwise each job gets its own scaled rows.
-    """
-    table = features if task.pixels else np.empty((len(jobs) * length, *task.input_shape), "f4")
-    group = Group(features=table, members=[], summaries=[], scalers=[])
-    for position, job in enumerate(jobs):
-        own, row_ids = features[job.row_ids], np.resize(job.row_ids, length)
-        scaler = fit_scaler(job, task, own)
-        if not task.pixels:
-            own, row_ids = scaler.apply(own), position * length + np.arange(length)
-            table[row_ids] = np.resize(own, (length, *task.input_shape))
-        member = Member(
+def prepare(job: Job, task: Task, features: Any, *, length: int) -> Prepared:
+    """Fits the job's scaling and summarises its data, from its training rows alone."""
+    row_ids, own = job.row_ids, pick(features, job.row_ids, lazily=task.pixels)
+    scaler, is_scaled = fit_scaler(job, task, own), task.pixels
+    if not (is_scaled or isinstance(own, MappedRows)):  # Once is enough, where there is room.
+        features = own = scaler.apply(own)
+        row_ids, is_scaled = np.arange(len(own)), True
+    scale: Any = as_floats if is_scaled else scaler.apply
+    sample = np.resize(np.random.default_rng(job.seed).permutation(len(own)), SAMPLE_SIZE)
+    # A scaling keeps the order of values, and puts a missing one between the ends.
+    low = functools.reduce(np.fmin, map(np.fmin.reduce, blocks(own)))
+    high = functools.reduce(np.fmax, map(np.fmax.reduce, blocks(own)))
+    shares = job.candidates / job.candidates.sum(axis=1, keepdims=True)
+    return Prepared(
+        member=Member(
             seed=np.uint32(job.seed),
-            num_rows=np.int32(len(own)),
-            row_ids=row_ids.astype(np.int32),
             candidates=np.resize(job.candidates, (length, task.num_classes)),
             hyper=jax.tree.map(np.float32, traced_part(job.config)),
-        )
-        group.members.append(member)
-        group.summaries.append(_summarise(job, own))
-        group.scalers.append(scaler)
-    return group
+        ),
+        summary=DataSummary(
+            sample=scale(own[sample]),
+            feature_min=scale(low[None])[0],
+            feature_max=scale(high[None])[0],
+            class_frequencies=shares.mean(axis=0).astype(np.float32),
+        ),
+        scaler=scaler,
+        features=features,
+        row_ids=row_ids,
+        is_scaled=is_scaled,
+    )
 
 
 def fit_scaler(job: Job, task: Task, own_features: np.ndarray) -> Scaler:
@@ -85,14 +107,3 @@ def stack(trees: Sequence[Any]) -> Any:
 
 def unstack(tree: Any, index: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
-
-
-def _summarise(job: Job, features: np.ndarray) -> DataSummary:
-    sample = np.resize(np.random.default_rng(job.seed).permutation(len(features)), SAMPLE_SIZE)
-    shares = job.candidates / job.candidates.sum(axis=1, keepdims=True)
-    return DataSummary(
-        sample=as_floats(features[sample]),
-        feature_min=as_floats(features.min(axis=0)),
-        feature_max=as_floats(features.max(axis=0)),
-        class_frequencies=shares.mean(axis=0).astype(np.float32),
-    )

@@ -45,6 +45,24 @@ def rmsprop_update(
     return _descend(params, updates, learning_rate), {"second_moment": state.nu}
 
 
+def sgd_init(params: State) -> State:
+    return {"velocity": _zeros(params)}
+
+
+def sgd_update(
+    params: State,
+    grads: State,
+    moments: State,
+    *,
+    learning_rate: Array,
+    weight_decay: Array | float = 0.0,
+) -> tuple[State, State]:
+    """One step of SGD with momentum 0.9, and decay as in `adam_update`."""
+    updates, state = optax.trace(decay=0.9).update(grads, optax.TraceState(moments["velocity"]))
+    updates = add_kernel_decay(updates, params, weight_decay)
+    return _descend(params, updates, learning_rate), {"velocity": state.trace}
+
+
 def cosine_decay(progress: Array) -> Array:
     """The factor on a learning rate, from 1 at the start of training to 0 at its end."""
     return 0.5 * (1 + jnp.cos(jnp.pi * progress))

@@ -1,23 +1,34 @@
-"""Data parallelism. This is the only module that knows how several devices are driven."""
+"""Parallelism over devices. This is the only module that knows how several of them are driven."""
 
+import contextlib
 import dataclasses
+import math
+import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
+from jax.experimental import multihost_utils
 
 from pll_jax.errors import InputError
 
 _AXIS = "replicas"
+_MOST_CPU_DEVICES = 16
+
+_cpu_is_split = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Replica:
-    """The view from inside a compiled program that runs on `count` devices."""
+    """The view from inside a compiled program, whose batches `count` devices share."""
 
     count: int = 1
+
+    @property
+    def axis_name(self) -> str | None:
+        return None if self.count == 1 else _AXIS
 
     def mean(self, tree: Any) -> Any:
         return tree if self.count == 1 else jax.lax.pmean(tree, _AXIS)
@@ -34,43 +45,109 @@ class Replica:
         return shares if self.count == 1 else jax.lax.all_gather(shares, _AXIS, tiled=True)
 
 
+def split_cpu() -> None:
+    """Makes each core a device, unless JAX has started or has been given a number of them.
+
+    XLA cannot keep several cores busy with small networks, but each core can train its own folds.
+    """
+    global _cpu_is_split
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    is_given = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not is_given and jax.config.values["jax_num_cpu_devices"] < 0:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", min(cores or 1, _MOST_CPU_DEVICES))
+            _cpu_is_split = True
+
+
+def separate_devices(limit: int | None) -> int:
+    """`available_devices`, but a split CPU counts once: one large network is faster on it whole."""
+    is_split = _cpu_is_split and jax.default_backend() == "cpu"
+    return 1 if is_split and limit is None else available_devices(limit)
+
+
+def available_devices(limit: int | None) -> int:
+    """How many devices, over all hosts, a run may use."""
+    total = jax.device_count()
+    if limit is not None and not 1 <= limit <= total:
+        raise InputError(f"devices must be from 1 to {total} here, not {limit}.")
+    return limit or total
+
+
 @dataclasses.dataclass(frozen=True)
 class Devices:
-    """The view from the host. Every device holds a copy of the data and of the state."""
+    """The view from the host, whose arrays have the members on their first axis.
+
+    Either each of the `count` devices trains its own part of the members, or all hold every member
+    and share each batch. Several hosts give equally many devices; at a count of 1, each is alone.
+    """
 
     count: int
+    spread_members: int = 0  # How many members are dealt out. At 0, the batches are.
 
     @classmethod
-    def for_batch(cls, batch_size: int, limit: int | None) -> "Devices":
-        """The most local devices, up to `limit`, that share a batch evenly."""
-        available = jax.local_device_count()
-        if limit is not None and not 1 <= limit <= available:
-            raise InputError(f"devices must be from 1 to {available} on this machine, not {limit}.")
-        return cls(max(n for n in range(1, (limit or available) + 1) if batch_size % n == 0))
+    def plan(cls, *, members: int, batch_size: int, limit: int | None) -> "Devices":
+        hosts = jax.process_count()
+        counts = [1, *range(hosts, available_devices(limit) + 1, hosts)]
+        # Separate members exchange no gradients, which is worth idling up to half the devices.
+        if members > 1 and counts[-1] > 1 and 2 * members > separate_devices(limit):
+            return cls(min(counts, key=lambda count: math.ceil(members / count)), members)
+        most = separate_devices(limit)
+        return cls(max(count for count in counts if count <= most and batch_size % count == 0))
 
     @property
     def replica(self) -> Replica:
-        return Replica(self.count)
+        return Replica(1 if self.spread_members else self.count)
 
     def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Compiles a function of replicated arguments, and donates the first of them."""
+        """Compiles a function of what `put` returns, and donates its first argument."""
         if self.count == 1:
             return jax.jit(function, donate_argnums=0)
-        return jax.pmap(function, _AXIS, donate_argnums=0, devices=self._local())
+        devices = [device for host in range(jax.process_count()) for device in self._of(host)]
+        return jax.pmap(function, _AXIS, donate_argnums=0, devices=devices)
 
-    def replicate(self, tree: Any) -> Any:
+    def copies(self, array: np.ndarray) -> np.ndarray:
+        """The whole array for each local device, on a new first axis."""
+        return np.broadcast_to(array, (len(self._of(jax.process_index())), *np.shape(array)))
+
+    def deal_members(self, array: np.ndarray) -> np.ndarray:
+        """Each local device's members, on a new first axis. Repeats fill up the last devices."""
+        if not self.spread_members:
+            return self.copies(array)
+        each = math.ceil(self.spread_members / self.count)
+        return array[self._local_part(np.arange(self.count * each) % self.spread_members, axis=0)]
+
+    def deal_batches(self, array: np.ndarray) -> np.ndarray:
+        """Each local device's part of ``[members, steps, batch]``, on a new first axis."""
+        return self.deal_members(array) if self.spread_members else self._local_part(array, axis=2)
+
+    def put(self, dealt: Any) -> Any:
         if self.count == 1:
-            return jax.device_put(tree)
-        mesh = jax.sharding.Mesh(np.array(self._local()), (_AXIS,))
+            return jax.device_put(jax.tree.map(lambda array: array[0], dealt))
+        mesh = jax.sharding.Mesh(np.array(self._of(jax.process_index())), (_AXIS,))
         sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(_AXIS))
-        copies = jax.tree.map(lambda x: np.broadcast_to(x, (self.count, *np.shape(x))), tree)
-        return jax.device_put(copies, sharding)
+        return jax.device_put(dealt, sharding)
+
+    def put_members(self, tree: Any) -> Any:
+        return self.put(jax.tree.map(self.deal_members, tree))
 
     def fetch(self, tree: Any) -> Any:
-        """One replica's arrays, copied to the host so that they outlive a donation."""
+        """Every member's arrays, copied to the host so that they outlive a donation."""
         if self.count == 1:
             return jax.tree.map(np.array, tree)
-        return jax.tree.map(lambda x: np.array(x.addressable_data(0)).reshape(x.shape[1:]), tree)
+        if not self.spread_members:
+            return jax.tree.map(
+                lambda x: np.array(x.addressable_data(0)).reshape(x.shape[1:]), tree
+            )
+        tree = jax.tree.map(np.asarray, tree)
+        if jax.process_count() > 1:
+            tree = multihost_utils.process_allgather(tree, tiled=True)
+        return jax.tree.map(lambda x: np.concatenate(x)[: self.spread_members], tree)
 
-    def _local(self) -> list[Any]:
-        return jax.local_devices()[: self.count]
+    def _of(self, host: int) -> list[Any]:
+        return jax.local_devices(host)[: max(self.count // jax.process_count(), 1)]
+
+    def _local_part(self, array: np.ndarray, *, axis: int) -> np.ndarray:
+        parts = np.stack(np.split(array, self.count, axis))
+        if self.count == 1:
+            return parts
+        return np.split(parts, jax.process_count())[jax.process_index()]

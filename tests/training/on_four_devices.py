@@ -8,10 +8,12 @@ import numpy as np
 
 import pll_jax
 from pll_jax.methods.registry import build_method, configure
-from pll_jax.training.epoch import Schedule, compile_epoch, compile_init
+from pll_jax.training.feed import epochs_of_segments
 from pll_jax.training.members import Job, prepare, stack
 from pll_jax.training.parallel import Devices
+from pll_jax.training.programs import compile_init, compile_steps
 from pll_jax.training.protocol import Task
+from pll_jax.training.schedule import Schedule
 from tests.helpers import blobs
 from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
 
@@ -29,11 +31,12 @@ def first_step(name, settings, devices):
     config = configure(name, settings | {"epochs": 1, "batch_size": 32})
     method, placement = build_method(name, config, task), Devices(devices)
     only = Job(config=config, seed=0, row_ids=np.arange(32), candidates=dataset.candidates)
-    features, (member,), (summary,), _ = prepare([only], task, dataset.features, length=32)
-    carry = stack([compile_init(method)(member, summary)])
-    arguments = placement.replicate((carry, stack([member]), features, np.int32(0)))
+    one = prepare(only, task, dataset.features, length=32)
+    carry = stack([compile_init(method)(one.member, one.summary)])
+    segment = next(next(epochs_of_segments([one], Schedule.plan(config, 32), placement, done=0)))
+    arguments = *placement.put_members((carry, stack([one.member]))), segment
     phase = int(method.next_phase is not None)
-    carry, _, _ = compile_epoch(method, Schedule.plan(config, 32), placement, phase)(*arguments)
+    carry, _ = compile_steps(method, 1, placement, phase)(*arguments)
     return jax.tree.map(lambda x: np.array(x if devices > 1 else x[None]), carry["state"])
 
 
@@ -53,7 +56,9 @@ def check_rows_and_checkpoints():
     for results in zip(one, four, resumed, strict=True):
         for result in results[1:]:
             assert_close((result.state, result.rows), (results[0].state, results[0].rows))
-    assert [Devices.for_batch(size, None).count for size in (8, 6, 7)] == [4, 3, 1]
+    assert [Devices.plan(members=1, batch_size=n, limit=None).count for n in (8, 6, 7)] == [4, 3, 1]
+    plans = [Devices.plan(members=n, batch_size=8, limit=None) for n in (2, 3, 10)]
+    assert plans == [Devices(4), Devices(3, 3), Devices(4, 10)]
 
 
 def check_demo_learns():
@@ -67,7 +72,9 @@ if __name__ == "__main__":
     assert jax.local_device_count() == 4
     check_gradient_and_replicas("causalpll", {"encoder_1_hidden": 16, "consistency_ramp": 0})
     check_gradient_and_replicas("mgpll", {"input_noise": 0.5})
-    check_gradient_and_replicas("valen", {"hidden": 8, "graph_weight": 1e4})
+    check_gradient_and_replicas(
+        "valen", {"hidden": 8, "graph_weight": 1e4, "backbone": "bn_mlp", "backbone_widths": 8}
+    )
     check_rows_and_checkpoints()
     check_demo_learns()
     print("all checks passed")

@@ -4,7 +4,7 @@ import pytest
 
 from pll_jax import DivergenceError, InputError
 from pll_jax.training import checkpoints, loop
-from pll_jax.training.epoch import Schedule
+from pll_jax.training.schedule import Schedule
 from tests.helpers import assert_trees_equal
 from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
 
@@ -38,7 +38,9 @@ def test_the_seed_decides_the_result():
 def test_default_length_follows_the_size_of_the_data():
     config = job(epochs=None, min_epochs=5, min_steps=100).config
     assert Schedule.plan(config, 8000).epochs == 5
-    assert Schedule.plan(config, 20) == Schedule(batch_size=8, steps_per_epoch=3, epochs=34)
+    assert Schedule.plan(config, 20) == Schedule(
+        length=20, batch_size=8, steps_per_epoch=3, epochs=34
+    )
     assert Schedule.plan(config, 3).batch_size == 3
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from pll_jax import InputError
-from pll_jax.training.parallel import Devices
+from pll_jax.training.parallel import available_devices
 from tests.helpers import run_python
 
 
@@ -10,6 +10,24 @@ def test_four_devices_train_like_one():
     assert "all checks passed" in stdout
 
 
+def test_commands_give_folds_a_core_each_and_keep_compiled_programs(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLL_JAX_CACHE", str(tmp_path))
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    script = """if True:
+        import os, jax
+        from pll_jax.cli import runtime
+        from pll_jax.training.parallel import Devices
+        del os.environ["XLA_FLAGS"]
+        os.environ["JAX_PLATFORMS"], os.sched_getaffinity = "cpu", lambda _: range(4)
+        runtime.start()
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.numpy.ones(3)
+        print([Devices.plan(members=n, batch_size=8, limit=None).count for n in (1, 2, 6, 10)])
+    """
+    assert run_python("-c", script)[0] == "[1, 2, 3, 4]\n"
+    assert any((tmp_path / "compiled").glob("jit_*"))
+
+
 def test_more_devices_than_there_are():
     with pytest.raises(InputError, match="not 1000"):
-        Devices.for_batch(256, 1000)
+        available_devices(1000)

@@ -1,0 +1,57 @@
+"""How the commands set up JAX, before it first computes."""
+
+import contextlib
+import os
+
+import jax
+
+from pll_jax.errors import InputError
+from pll_jax.files import cache_dir
+from pll_jax.training.parallel import split_cpu
+
+_MOST_CACHE_BYTES = 10**9
+
+
+def start() -> None:
+    keep_compiled_programs()
+    if not jax.distributed.is_initialized():
+        split_cpu()
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, unless the user has a folder for it or none is writable."""
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = cache_dir() / "compiled"
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _MOST_CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def join_hosts(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
+    """Joins the other processes of a run, if there is a coordinator."""
+    given = [value is not None for value in (coordinator, num_processes, process_id)]
+    if not any(given):
+        return None
+    if coordinator == "auto":
+        try:
+            return jax.distributed.initialize(None, num_processes, process_id)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"JAX found no cluster: {error} Give --coordinator=HOST:PORT."
+            ) from error
+    if coordinator is None or num_processes is None or process_id is None:
+        raise InputError("--coordinator, --num_processes and --process_id go together.")
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise InputError(f"--coordinator must be HOST:PORT or auto, not {coordinator!r}.")
+    if not 0 <= process_id < num_processes:
+        raise InputError(f"--process_id must be from 0 to {num_processes - 1}, not {process_id}.")
+    # By default JAX would listen on every interface, even for a run on one machine.
+    bind = coordinator if host in ("127.0.0.1", "localhost") else None
+    return jax.distributed.initialize(
+        coordinator, num_processes, process_id, coordinator_bind_address=bind
+    )

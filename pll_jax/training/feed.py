@@ -1,0 +1,71 @@
+"""Reads the batches of the coming steps on a second thread, while the devices train.
+
+Rows in memory and rows on disk take this one way, so they give the same results. A host reads only
+the rows that its own devices need.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pll_jax.training.members import Prepared
+from pll_jax.training.parallel import Devices
+from pll_jax.training.schedule import Schedule
+
+SEGMENT_BYTES = 2**25
+
+
+class Segment(NamedTuple):
+    """Consecutive steps of an epoch, which one call of the compiled program runs."""
+
+    steps: Any  # Their numbers, [steps].
+    ids: Any  # Of the whole batches, [members, steps, batch].
+    features: Any  # Of a device's share, [members, steps, share, ...].
+
+
+def epochs_of_segments(
+    members: Sequence[Prepared], schedule: Schedule, devices: Devices, *, done: int
+) -> Iterator[Iterator[Segment]]:
+    """The segments, on the devices, of each epoch after the first `done`."""
+    example = members[0].read(np.zeros(1, int))
+    most = SEGMENT_BYTES // (example.nbytes * schedule.batch_size * len(members))
+    size = _segment_steps(schedule.steps_per_epoch, max(most, 1))
+    starts = range(0, schedule.steps_per_epoch, size)
+    owners = devices.deal_members(np.arange(len(members)))
+
+    def planned() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for epoch in range(done, schedule.epochs):
+            ids = np.stack([schedule.batches(one.seed, one.num_rows, epoch) for one in members])
+            steps = epoch * schedule.steps_per_epoch + np.arange(ids.shape[1], dtype=np.int32)
+            yield from ((steps[at : at + size], ids[:, at : at + size]) for at in starts)
+
+    def read(steps: np.ndarray, ids: np.ndarray) -> Segment:
+        shares = devices.deal_batches(ids)
+        features = np.empty(shares.shape + example.shape[1:], example.dtype)
+        for slot, owner in np.ndenumerate(owners):
+            features[slot] = members[owner].read(shares[slot].ravel()).reshape(features.shape[2:])
+        return devices.put(Segment(devices.copies(steps), devices.deal_members(ids), features))
+
+    segments = _one_ahead(read, planned())
+    for _ in range(done, schedule.epochs):
+        yield itertools.islice(segments, len(starts))
+
+
+def _segment_steps(steps: int, most: int) -> int:
+    """A divisor of `steps` if there is a large one, since a shorter rest is compiled again."""
+    divisor = max(size for size in range(1, min(most, steps) + 1) if steps % size == 0)
+    return divisor if 8 * divisor >= min(most, steps) else most
+
+
+def _one_ahead(function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    with ThreadPoolExecutor(1, thread_name_prefix="pll-jax-feed") as reader:
+        pending = None
+        for own in arguments:
+            current, pending = pending, reader.submit(function, *own)
+            if current:
+                yield current.result()
+        if pending:
+            yield pending.result()

@@ -1,0 +1,51 @@
+"""One of two processes, or the one that stands for both. test_hosts.py starts it."""
+
+import sys
+from pathlib import Path
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+
+import pll_jax
+from pll_jax.cli.runtime import join_hosts
+from pll_jax.training import loop
+from pll_jax.training.members import Prepared
+from tests.training.probe import TWO_PHASES, job, run
+
+SETTINGS = {"epochs": 400, "batch_size": 20, "backbone": "bn_mlp", "backbone_widths": 8}
+SETTINGS |= {"hidden": (), "optimizer": "sgd", "hidden_dropout": 0.1}
+
+
+def fit(data, folder, **settings):
+    return pll_jax.fit(data, "proden", settings=SETTINGS | settings, output_dir=folder)
+
+
+def check_shares(data, folder):
+    with mock.patch.object(Prepared, "read", autospec=True, side_effect=Prepared.read) as read:
+        run(job(range(48), epochs=1))
+    assert len(read.call_args.args[1]) == 24
+
+    jobs = [job(range(start, start + 20), seed=start) for start in (0, 5, 30)]
+    for dealt, alone in zip(
+        *(run(*jobs, method=TWO_PHASES, devices=n) for n in (2, 1)), strict=True
+    ):
+        jax.tree.map(np.testing.assert_allclose, dealt.rows, alone.rows)
+
+    with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
+        run(job(seed=jax.process_index()))
+    with pytest.raises(pll_jax.InputError, match="epochs is 400 there and 1 here"):
+        fit(data, folder, epochs=1)
+
+
+if __name__ == "__main__":
+    data, folder, result, *joining = sys.argv[1:]
+    if joining:
+        join_hosts(joining[0], 2, int(joining[1]))
+    assert jax.device_count() == 2
+    loop.CHECKPOINT_SECONDS = 0.5
+    data = pll_jax.load_dataset(data)
+    fit(data, folder).save(Path(result))
+    if joining:
+        check_shares(data, folder)
