@@ -51,9 +51,12 @@ def run_ours(trial: Trial, *, precision: str = "float32") -> dict[str, float]:
         "progress": False,
     }
     spans: list[tuple[float, float]] = []
-    jax.monitoring.register_event_time_span_listener(
-        lambda event, start, end, **_: spans.append((start, end)) if "/compile/" in event else None
-    )
+
+    def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
+        if "/compile/" in event:
+            spans.append((start_time, end_time))
+
+    jax.monitoring.register_event_time_span_listener(note)
     started = time.perf_counter()
     if folds:
         accuracy = cross_validate(dataset, method, grid={}, folds=folds, **options).metrics[

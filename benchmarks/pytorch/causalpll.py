@@ -29,7 +29,7 @@ class CausalPLL(nn.Module):
             x = part(x)
         return _gaussian(x)
 
-    def forward(self, x: Tensor, s: Tensor, ramp: Tensor) -> Tensor:
+    def forward(self, x: Tensor, s: Tensor, ramp: Tensor) -> Any:
         config, rows = self.config, len(x)
         mean, log_var = _gaussian(self.encoder_1(x))
         noise = torch.randn(config.num_perturbations, *mean.shape)

@@ -37,10 +37,11 @@ class _FlattenChannelsLast(nn.Module):
 
 
 def _network(config: Any, shape: tuple[int, ...], classes: int) -> nn.Module:
-    network, inputs = nn.Sequential(), shape[0]
+    network: Any = nn.Sequential()
+    inputs = shape[0]
     for width in config.backbone_widths:
         if config.backbone == "conv":
-            layer = nn.Conv2d(inputs, width, 3, stride=2, padding=1, bias=False)
+            layer: Any = nn.Conv2d(inputs, width, 3, stride=2, padding=1, bias=False)
             nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
             network.extend([layer, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
         else:

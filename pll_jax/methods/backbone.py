@@ -59,7 +59,7 @@ class Backbone:
         if self.module is None:
             return flatten(x)
         variables = {"params": params["backbone"], "batch_stats": statistics}
-        return flatten(self.module.apply(variables, x, train=False))
+        return flatten(self.module.bind(variables)(x, train=False))
 
     def train(
         self, params: State, statistics: State, x: Array, context: Context

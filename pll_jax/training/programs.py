@@ -30,7 +30,7 @@ def compile_init(method: Method) -> Callable[[Member, DataSummary], Carry]:
 
 
 @functools.lru_cache(maxsize=16)
-def compile_next_phase(method: Method) -> Callable[[Carry, Array, Array], Carry]:
+def compile_next_phase(method: Method) -> Callable[..., Carry]:
     """Returns ``(carry, features, is_real) -> carry``, for one member."""
 
     def enter(carry: Carry, features: Array, is_real: Array) -> Carry:

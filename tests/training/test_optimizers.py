@@ -36,3 +36,11 @@ def test_rmsprop_is_optaxs():
         params, moments = rmsprop_update(params, gradient(params), moments, learning_rate=0.1)
     expected = follow(optax.rmsprop(0.1, eps_in_sqrt=False))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5), params, expected)
+
+
+def test_sgd_has_momentum_and_decays_kernels_alone():
+    params, grads = {"kernel": 1.0, "bias": 1.0}, {"kernel": 2.0, "bias": 2.0}
+    moments = sgd_init(params)
+    for _ in range(2):
+        params, moments = sgd_update(params, grads, moments, learning_rate=0.1, weight_decay=1.0)
+    np.testing.assert_allclose([params["bias"], params["kernel"]], [0.42, 0.25], rtol=1e-5)
