@@ -39,7 +39,7 @@ def main() -> None:
         for plan in plans
     ]
     folder = experiment_flags.output_dir(
-        default_folder("compare", dataset, comparison.identity(experiments))
+        default_folder("compare", dataset.name, comparison.identity(experiments))
     )
     result = comparison.run_comparison(experiments, folder)
     print(f"{result}\nFiles: {folder}")

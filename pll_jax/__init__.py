@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from pll_jax.errors import DivergenceError, InputError
     from pll_jax.estimator import PartialLabelClassifier
     from pll_jax.evaluation.cross_validation import CrossValidation, cross_validate
+    from pll_jax.evaluation.identifiability import mcc
     from pll_jax.evaluation.scorers import candidate_scorer
     from pll_jax.fitting import fit
     from pll_jax.loading import load_model
@@ -44,6 +45,7 @@ __all__ = [
     "load_dataset",
     "load_model",
     "losses",
+    "mcc",
     "reference_logits",
     "register_method",
     "setting",
@@ -69,6 +71,7 @@ _HOMES = {
     "fit": "fitting",
     "load_dataset": "data.named",
     "load_model": "loading",
+    "mcc": "evaluation.identifiability",
     "reference_logits": "synthetic",
     "register_method": "methods.registry",
     "setting": "training.config",

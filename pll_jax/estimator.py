@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
@@ -25,6 +26,7 @@ from pll_jax.files import PathLike
 from pll_jax.fitting import fit, fit_auto, fit_by_search, task_of
 from pll_jax.loading import opened
 from pll_jax.methods.auto import Step
+from pll_jax.methods.backbone import OwnModule
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.model import Model
 from pll_jax.model_file import write_model_file
@@ -120,11 +122,16 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         write_model_file(path, description, arrays | posterior)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Opens a file from `save` or `Model.save`, or the folder of ``pll-jax fit`` or a run."""
-        with opened(path) as (model, description, arrays):
+    def load(cls, path: PathLike, *, backbone: nn.Module | None = None) -> Self:
+        """Opens a file from `save` or `Model.save`, or the folder of ``pll-jax fit`` or a run.
+
+        `backbone` is as in `load_model`.
+        """
+        with opened(path, backbone) as (model, description, arrays):
             own = description.get("estimator", {})
             self = cls(**own.get("parameters", {"method": model.method}))
+            if backbone is not None:
+                self.settings = {**(self.settings or {}), "backbone": backbone}
             self.model_, self._seed = model, self.random_state
             self.classes_ = label_array(map(_as_label, own.get("classes", model.class_names)))
             self.classes = self.classes and self.classes_.tolist()
@@ -231,6 +238,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
 def _as_json(value: Any) -> Any:
     if hasattr(value, "tolist") or isinstance(value, range):
         return value.tolist() if hasattr(value, "tolist") else list(value)
+    if isinstance(value, nn.Module):
+        return OwnModule(value)
     raise InputError(
         f"{value!r} cannot be saved without a pickle. Labels and settings must be text, numbers "
         "or tuples of those."

@@ -18,6 +18,7 @@ from pll_jax.errors import InputError
 from pll_jax.files import PathLike, digest
 from pll_jax.loading import load_model
 from pll_jax.methods.auto import AutoConfig, Portfolio, Step
+from pll_jax.methods.backbone import own_module
 from pll_jax.methods.registry import build_method, configure, lookup
 from pll_jax.model import Model
 from pll_jax.model_file import MODEL_FILE
@@ -79,7 +80,7 @@ def fit_or_resume(
 ) -> Model:
     """`fit`, in a folder that the caller has claimed."""
     if folder and (folder / MODEL_FILE).exists():
-        return load_model(folder)
+        return load_model(folder, backbone=own_module(config))
     rows = np.arange(len(dataset))
     job = Job(config=config, seed=seed, row_ids=rows, candidates=supervision(dataset, method))
     (model,) = fit_together(

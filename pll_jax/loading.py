@@ -5,21 +5,30 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
+import numpy as np
+
 from pll_jax.ensemble import Ensemble
 from pll_jax.errors import InputError
 from pll_jax.files import PathLike
+from pll_jax.methods.backbone import OWN_PREFIX
 from pll_jax.model import Model
 from pll_jax.model_file import MODEL_FILE, damaged, read_model_file
 
 
-def load_model(path: PathLike) -> Model:
-    """Loads the model of a finished run from the run's folder, or a file from `Model.save`."""
-    with opened(path) as (model, _, _):
+def load_model(path: PathLike, *, backbone: nn.Module | None = None) -> Model:
+    """Loads the model of a finished run from the run's folder, or a file from `Model.save`.
+
+    Files hold no code, so a model with your own Flax module as its `backbone` needs it again.
+    """
+    with opened(path, backbone) as (model, _, _):
         return model
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[tuple[Model, dict[str, Any], dict[str, Any]]]:
+def opened(
+    path: PathLike, backbone: nn.Module | None = None
+) -> Iterator[tuple[Model, dict[str, Any], dict[str, Any]]]:
     """The model, with its file's description and arrays. A part that they lack means damage."""
     path = Path(path).expanduser()
     if path.is_dir():
@@ -32,6 +41,24 @@ def opened(path: PathLike) -> Iterator[tuple[Model, dict[str, Any], dict[str, An
     description, arrays = read_model_file(path)
     try:
         kind = Ensemble if "members" in description else Model
-        yield kind._restore(description, arrays), description, arrays
+        _insert_backbone(path, description, backbone)
+        model = kind._restore(description, arrays)
+        if backbone is not None:  # Another module than the one that was trained fails here.
+            model.logits(np.zeros((1, *description["input_shape"])))
+        yield model, description, arrays
     except (KeyError, TypeError) as error:
         raise damaged(path) from error
+
+
+def _insert_backbone(path: Path, description: dict[str, Any], backbone: nn.Module | None) -> None:
+    configs = [part["config"] for part in (description, *description.get("members", ()))]
+    wanting = [own for own in configs if str(dict(own).get("backbone")).startswith(OWN_PREFIX)]
+    if wanting and not isinstance(backbone, nn.Module):
+        raise InputError(
+            f"{path} was trained on a backbone of your own ({wanting[0]['backbone']:.200}). Load "
+            "it from Python, with that Flax module: load_model(path, backbone=module)."
+        )
+    if backbone is not None and not wanting:
+        raise InputError(f"{path} has no backbone of your own. Load it without one.")
+    for config in wanting:
+        config["backbone"] = backbone

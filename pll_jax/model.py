@@ -74,7 +74,7 @@ class Model:
         return self.predict_proba(features, candidates=candidates).argmax(axis=1)
 
     def encode(self, features: Any, *, labels: Any = None) -> dict[str, np.ndarray]:
-        """The means of the latent codes, by name: ``"z1"`` (style) and ``"z2"`` for CausalPLL.
+        """The means of the latent codes, by name: ``"z1"`` (style) and ``"z2"``, for the two VAEs.
 
         z1 depends on the class: the predicted one, unless `labels` gives class indices.
         """
@@ -98,6 +98,20 @@ class Model:
         y = self._one_hot(np.repeat(y, rows) if np.size(y) == 1 else y, rows)
         scaled = _compiled(decode)(self._state, np.broadcast_to(z1, (rows, size)), y)
         return np.asarray(self._scaler.invert(np.asarray(scaled)))
+
+    def identifiability(self) -> dict[str, Any]:
+        """Which of the identifiability theorem's four conditions the latent ``"z2"`` meets.
+
+        Returns:
+            True or false under ``gaussian_mixture_prior``, ``piecewise_affine_decoder``,
+            ``distinct_variance_ratios`` and ``injective_decoder``. The last is true when every
+            layer from z2 on has full rank. ``smallest_ratio_gap`` is the least difference between
+            two log-ratios of variances, in the pair of components where that is largest; None for
+            a latent of one dimension.
+        """
+        from pll_jax.evaluation.identifiability import conditions  # It brings in SciPy's solvers.
+
+        return conditions(*jax.device_get(_compiled(self._offered("latent_model"))(self._state)))
 
     def label_noise(self) -> np.ndarray:
         """MGPLL's noise model, ``[C, C]``: with class i true, how likely j is a wrong candidate."""

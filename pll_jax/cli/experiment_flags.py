@@ -18,6 +18,7 @@ from pll_jax.data.preprocessing import are_pixels
 from pll_jax.data.validation import as_seed
 from pll_jax.errors import InputError
 from pll_jax.evaluation.experiment import Metrics
+from pll_jax.methods.backbone import BACKBONES
 from pll_jax.synthetic import GENERATORS, CandidateSource, read_mask
 
 FLAGS = flags.FLAGS
@@ -42,6 +43,7 @@ def define_common() -> None:
     _add(_INTEGER, "seed", 0, "Draws the candidates, the folds and the weights.")
     _add(_STRING, "seeds", None, "Several runs: a list (0,1,2), or a count that starts at --seed.")
     _add(_INTEGER, "epochs", None, "Passes over the data; by default, chosen by its size.")
+    _add(_STRING, "backbone", None, f"Of the deep methods: {', '.join(BACKBONES)}.")
     _add(flags.DEFINE_multi_string, "set", [], "METHOD.FIELD=VALUE changes any setting.")
     _add(_INTEGER, "devices", None, "The most devices to use; all by default.")
 
@@ -79,7 +81,10 @@ def run(main: Callable[[], None]) -> None:
 
 
 def settings(*methods: str) -> dict[str, dict[str, Any]]:
-    return parse_settings(methods, FLAGS.set, epochs=FLAGS.epochs, devices=FLAGS.devices)
+    backbone = [f"backbone={FLAGS.backbone}"] if FLAGS.backbone else []
+    return parse_settings(
+        methods, [*backbone, *FLAGS.set], epochs=FLAGS.epochs, devices=FLAGS.devices
+    )
 
 
 def task(
@@ -111,10 +116,8 @@ def print_summary(metrics: Metrics, folder: Path) -> None:
     print(f"{'Files:':<27}{folder}")
 
 
-def seeds() -> list[int]:
-    if FLAGS.seeds is None:
-        return [as_seed(FLAGS.seed)]
-    value = parse_value(FLAGS.seeds)
+def seeds(default_count: int = 1) -> list[int]:
+    value = default_count if FLAGS.seeds is None else parse_value(FLAGS.seeds)
     listed = range(FLAGS.seed, FLAGS.seed + value) if isinstance(value, int) else value
     if not isinstance(listed, range | tuple | list) or not listed:
         raise InputError(f"--seeds must be a list (0,1,2) or a count (3), not {FLAGS.seeds!r}.")

@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
     names = [reading.class_names, reading.row_ids, list(getattr(reading.features, "columns", []))]
     data = digest(dataset.features, reading.candidates, dataset.groups, reading.labels, names)
     settings = options | {"seed": seed, "data": data}
-    default = default_folder(method, dataset, settings)
+    default = default_folder(method, dataset.name, settings)
     with claim(arguments.output_dir or default, settings) as folder:
         # The metrics are written last, so they mark a run as finished.
         if (folder / METRICS_FILE).exists():

@@ -20,6 +20,7 @@ from pll_jax.evaluation.sweep import Sweep, chunk_name
 from pll_jax.files import PathLike, write_array
 from pll_jax.fitting import run_identity, supervision, task_of
 from pll_jax.loading import load_model
+from pll_jax.methods.backbone import own_module
 from pll_jax.model import Model
 from pll_jax.runs import CHECKPOINT_DIR, claim
 from pll_jax.training.config import BaseConfig, Grid
@@ -142,7 +143,10 @@ def _training_jobs(
 def _fit_folds(sweep: Sweep, jobs: Sequence[Job], folder: Path | None) -> list[Model]:
     paths = [folder / "models" / f"fold-{fold}.npz" for fold in range(len(jobs))] if folder else []
     if paths and all(path.exists() for path in paths):
-        return [load_model(path) for path in paths]
+        return [
+            load_model(path, backbone=own_module(job.config))
+            for path, job in zip(paths, jobs, strict=True)
+        ]
     models: dict[int, Model] = {}
     for chunk in sweep.chunks(jobs):
         checkpoint_dir = folder / CHECKPOINT_DIR / chunk_name("folds", chunk) if folder else None

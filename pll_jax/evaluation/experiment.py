@@ -55,7 +55,7 @@ class Experiment:
         self.plan.require_fit(self.dataset)
 
     def default_folder(self) -> Path:
-        return default_folder(self.plan.method, self.dataset, self.settings(self.seeds))
+        return default_folder(self.plan.method, self.dataset.name, self.settings(self.seeds))
 
     def run(self, output_dir: Path) -> Metrics:
         """Runs whatever is not yet done. With several seeds, each has a folder of its own."""
@@ -154,13 +154,17 @@ class Experiment:
 
     @functools.cached_property
     def _data_digest(self) -> str:
-        splits = [split for split in (self.dataset, self.dataset.test) if split is not None]
-        arrays = [array for split in splits for array in (split.features, split.labels)]
-        return digest(*arrays, *([] if self.dataset.groups is None else [self.dataset.groups]))
+        return data_digest(self.dataset)
 
 
-def default_folder(title: str, dataset: Dataset, settings: Mapping[str, Any]) -> Path:
-    return Path("runs") / f"{plain_name(title)}-{plain_name(dataset.name)}-{digest(settings)[:8]}"
+def data_digest(dataset: Dataset) -> str:
+    splits = [split for split in (dataset, dataset.test) if split is not None]
+    arrays = [array for split in splits for array in (split.features, split.labels)]
+    return digest(*arrays, *([] if dataset.groups is None else [dataset.groups]))
+
+
+def default_folder(title: str, dataset_name: str, settings: Mapping[str, Any]) -> Path:
+    return Path("runs") / f"{plain_name(title)}-{plain_name(dataset_name)}-{digest(settings)[:8]}"
 
 
 def plain_name(name: str) -> str:

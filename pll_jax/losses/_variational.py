@@ -95,9 +95,21 @@ def mixture_kl(
     chex.assert_equal_shape([sample, mean, log_var])
     chex.assert_equal_shape([prior_mean, prior_log_var])
     chex.assert_shape(prior_mean, (None, sample.shape[-1]))
-    components = _log_density(sample[..., None, :], prior_mean, prior_log_var)
+    components = _component_log_densities(sample, prior_mean, prior_log_var)
     log_prior = jax.nn.logsumexp(components, axis=-1) - math.log(len(prior_mean))
     return _log_density(sample, mean, log_var) - log_prior
+
+
+def _component_log_densities(value: Array, means: Array, log_vars: Array) -> Array:
+    """``[..., K]``. Expanding the square is much faster but cancels digits, so it gives only the
+    gradient."""
+    exact = _log_density(value[..., None, :], means, log_vars)
+    precisions = jnp.exp(-log_vars)
+    powers = jnp.concatenate([jnp.square(value), -2 * value], axis=-1)
+    weights = jnp.concatenate([precisions, precisions * means], axis=-1)
+    constant = jnp.sum(precisions * jnp.square(means) + log_vars, axis=-1)
+    expanded = -0.5 * (jnp.matmul(powers, weights.T, precision="highest") + constant)
+    return jax.lax.stop_gradient(exact) + (expanded - jax.lax.stop_gradient(expanded))
 
 
 def _log_density(value: Array, mean: Array, log_var: Array | float) -> Array:

@@ -12,10 +12,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax import losses
+from pll_jax.methods.backbone import Backbone, DeepConfig
+from pll_jax.methods.decoders import (
+    as_examples,
+    kernels_of,
+    noise_init,
+    reconstruction_loss,
+    widening,
+)
 from pll_jax.methods.noise import draw_label, layer_dropout
 from pll_jax.networks.causal_vae import CausalVAE
-from pll_jax.networks.mlp import bound_log_var, flatten
-from pll_jax.training.config import Config, setting
+from pll_jax.networks.mlp import flatten
+from pll_jax.training.config import setting
 from pll_jax.training.members import SAMPLE_SIZE
 from pll_jax.training.optimizers import adam_init, adam_update, cosine_decay
 from pll_jax.training.protocol import (
@@ -23,6 +31,7 @@ from pll_jax.training.protocol import (
     Context,
     DataSummary,
     Info,
+    LatentModel,
     Method,
     PRNGKey,
     Rows,
@@ -36,7 +45,7 @@ _SMALLEST_DEFAULT_Z1, _LARGEST_DEFAULT_Z1 = 4, 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CausalPLLConfig(Config):
+class CausalPLLConfig(DeepConfig):
     """The fields are described in docs/causalpll.md."""
 
     min_epochs: int = 36
@@ -69,21 +78,22 @@ class CausalPLLConfig(Config):
 
 
 def build(config: CausalPLLConfig, task: Task) -> Method:
-    vae = _size_networks(config, task)
+    vae, backbone = _size_networks(config, task), Backbone.of(config, task)
 
     def init(key: PRNGKey, summary: DataSummary) -> State:
         sample = flatten(summary.sample)
+        extracted, own, statistics = backbone.init(key, summary.sample)
         params = {
-            "networks": vae.init(key, sample)["params"],
+            "networks": vae.init(key, sample[: len(extracted)], extracted)["params"],
             "pseudo_inputs": sample[: config.num_components],
+            **own,
+            **noise_init(task),
         }
-        if not task.pixels:
-            params["noise_log_var"] = jnp.zeros(task.num_features)
-        return {"params": params, "optimizer": adam_init(params)}
+        return {"params": params, "statistics": statistics, "optimizer": adam_init(params)}
 
     def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
-        gradient = jax.grad(functools.partial(objective, vae, config, task), has_aux=True)
-        grads, info = gradient(state["params"], key, batch, ctx)
+        gradient = jax.grad(functools.partial(objective, vae, backbone, config, task), has_aux=True)
+        grads, (statistics, info) = gradient(state["params"], state["statistics"], key, batch, ctx)
         params, moments = adam_update(
             state["params"],
             ctx.mean(grads),
@@ -94,36 +104,52 @@ def build(config: CausalPLLConfig, task: Task) -> Method:
         )
         if task.pixels:
             params["pseudo_inputs"] = jnp.clip(params["pseudo_inputs"], 0, 1)
-        return {"params": params, "optimizer": moments}, {}, info
+        return {"params": params, "statistics": statistics, "optimizer": moments}, {}, info
+
+    def infer_z2(state: State, x: Array) -> tuple[Array, Array]:
+        return _infer_z2(vae, backbone, task, state["params"], state.get("statistics", {}), x)
 
     def logits(state: State, features: Array) -> Array:
-        model = _bind(vae, state["params"])
-        return model.classify(model.infer_z2(flatten(features))[0])
+        return _bind(vae, state["params"]).classify(infer_z2(state, features)[0])
 
     def encode(state: State, features: Array, y: Array) -> dict[str, Array]:
-        model = _bind(vae, state["params"])
-        z2, _ = model.infer_z2(flatten(features))
-        return {"z1": model.infer_z1(z2, y)[0], "z2": z2}
+        z2, _ = infer_z2(state, features)
+        return {"z1": _bind(vae, state["params"]).infer_z1(z2, y)[0], "z2": z2}
 
     def decode(state: State, z1: Array, y: Array) -> Array:
-        outputs = _bind(vae, state["params"]).decode(z1, y).reshape(-1, *task.input_shape)
-        return jax.nn.sigmoid(outputs) if task.pixels else outputs
+        return as_examples(_bind(vae, state["params"]).decode(z1, y), task)
+
+    def latent_model(state: State) -> LatentModel:
+        """z2 reaches x through encoder II's mean and the decoder, with y held fixed."""
+        networks = state["params"]["networks"]
+        to_z1, to_x = kernels_of(networks["encoder_2"]), kernels_of(networks["decoder"])
+        to_z1[0], to_x[0] = to_z1[0][: vae.z2_size], to_x[0][: vae.z1_size]
+        to_z1[-1] = to_z1[-1][:, : vae.z1_size]
+        return LatentModel(infer_z2(state, state["params"]["pseudo_inputs"])[1], to_z1 + to_x)
 
     return Method(
-        init=init, step=step, logits=logits, encode=encode, decode=decode, notes=_notes(vae)
+        init=init,
+        step=step,
+        logits=logits,
+        encode=encode,
+        decode=decode,
+        latent_model=latent_model,
+        notes=_notes(vae),
     )
 
 
 def objective(
     vae: CausalVAE,
+    backbone: Backbone,
     config: CausalPLLConfig,
     task: Task,
     params: State,
+    statistics: State,
     key: PRNGKey,
     batch: Batch,
     context: Context,
-) -> tuple[Array, Info]:
-    """Eq. 7. Returns the weighted sum, and beside it every term without its weight."""
+) -> tuple[Array, tuple[State, Info]]:
+    """Eq. 7. Returns the weighted sum, with the new statistics and every unweighted term."""
     model, hyper = _bind(vae, params), context.hyper
     x, s = flatten(batch.features), batch.candidates
     dropout_key, z2_key, y_key, z1_key, pairs_key = jax.random.split(key, 5)
@@ -133,23 +159,19 @@ def objective(
         return z2, model.classify(z2)
 
     # All R perturbations of z2 are classified. The first also goes on through the model.
-    z2_mean, z2_log_var = model.infer_z2(x, layer_dropout(dropout_key, context))
+    extracted, statistics = backbone.train(params, statistics, dropout_key, batch.features, context)
+    z2_mean, z2_log_var = model.infer_z2(extracted, layer_dropout(dropout_key, context))
     noise = context.draw(jax.random.normal, z2_key, (len(x), config.num_perturbations, vae.z2_size))
     z2_draws, logits = jax.vmap(perturb_z2, in_axes=1)(noise)
     z2, y = z2_draws[0], draw_label(y_key, logits[0], s, context)
     z1_mean, z1_log_var = model.infer_z1(z2, y)
     z1 = z1_mean + jnp.exp(z1_log_var / 2) * context.draw(jax.random.normal, z1_key, z1_mean.shape)
-    prior_mean, prior_log_var = model.infer_z2(params["pseudo_inputs"])
+    prior_mean, prior_log_var = _infer_z2(
+        vae, backbone, task, params, statistics, params["pseudo_inputs"]
+    )
 
-    if task.pixels:
-        reconstruction = losses.bernoulli_reconstruction_loss(model.decode(z1, y), x)
-    else:
-        log_var = bound_log_var(params["noise_log_var"])
-        reconstruction = losses.gaussian_reconstruction_loss(
-            model.decode(z1, y), x, log_var=log_var
-        )
     terms = {
-        "reconstruction": reconstruction,
+        "reconstruction": reconstruction_loss(model.decode(z1, y), x, params, task),
         "candidate_reconstruction": losses.bernoulli_reconstruction_loss(
             model.predict_candidates(x, y), s
         ),
@@ -166,7 +188,15 @@ def objective(
     # p* is the model's own guess, and is worth little at first.
     weights["consistency"] *= jnp.minimum(context.progress / (hyper.consistency_ramp + 1e-9), 1)
     loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
-    return loss, {"loss": loss, **terms}
+    return loss, (statistics, {"loss": loss, **terms})
+
+
+def _infer_z2(
+    vae: CausalVAE, backbone: Backbone, task: Task, params: State, statistics: State, x: Array
+) -> tuple[Array, Array]:
+    """q(z2 | x) as in prediction: without dropout, and under the running statistics."""
+    x = x.reshape(len(x), *task.input_shape)
+    return _bind(vae, params).infer_z2(backbone.apply(params, jax.lax.stop_gradient(statistics), x))
 
 
 def _bind(vae: CausalVAE, params: State) -> CausalVAE:
@@ -180,10 +210,6 @@ def _size_networks(config: CausalPLLConfig, task: Task) -> CausalVAE:
         room if room >= _SMALLEST_DEFAULT_Z1 else max(task.num_features // 8, _SMALLEST_DEFAULT_Z1)
     )
     z1_size = config.z1_size or min(fitting, _LARGEST_DEFAULT_Z1)
-    widths = [z1_size + task.num_classes]
-    can_widen = widths[0] <= task.num_features
-    for width in config.decoder_hidden:
-        widths.append(max(widths[-1], min(width, task.num_features) if can_widen else width))
     return CausalVAE(
         num_features=task.num_features,
         num_classes=task.num_classes,
@@ -192,7 +218,7 @@ def _size_networks(config: CausalPLLConfig, task: Task) -> CausalVAE:
         encoder_1_hidden=config.encoder_1_hidden,
         encoder_2_hidden=config.encoder_2_hidden,
         classifier_hidden=config.classifier_hidden,
-        decoder_hidden=tuple(widths[1:]),
+        decoder_hidden=widening(z1_size + task.num_classes, config.decoder_hidden, task),
         transition_hidden=config.transition_hidden,
     )
 

@@ -15,7 +15,7 @@ from jax import Array
 
 from pll_jax.data.preprocessing import Scaling
 from pll_jax.methods import mgpll
-from pll_jax.methods.backbone import Backbone, BackboneConfig
+from pll_jax.methods.backbone import Backbone, DeepConfig
 from pll_jax.methods.noise import input_noise_and_dropout
 from pll_jax.networks.mlp import MLP
 from pll_jax.training.config import regularisation_grid, setting
@@ -57,7 +57,7 @@ ON_IMAGES = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ClassifierConfig(BackboneConfig):
+class ClassifierConfig(DeepConfig):
     min_epochs: int = 20
     min_steps: int = 3000
     batch_size: int = 32
@@ -100,7 +100,7 @@ class Classifier:
         self, params: State, statistics: State, key: PRNGKey, features: Array, context: Context
     ) -> tuple[Array, State]:
         """The logits in training, and the backbone's new statistics."""
-        x, statistics = self.backbone.train(params, statistics, features, context)
+        x, statistics = self.backbone.train(params, statistics, key, features, context)
         perturb = input_noise_and_dropout(key, len(x), (x.shape[1], *self.config.hidden), context)
         return self.network.bind({"params": params})(x, perturb), statistics
 

@@ -5,6 +5,7 @@ docs/mgpll.md maps the paper's equations to functions and lists the departures f
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import jax
@@ -14,11 +15,12 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.data.preprocessing import Scaling
+from pll_jax.methods.backbone import Backbone, DeepConfig
 from pll_jax.methods.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
-from pll_jax.training.config import Config, Grid, regularisation_grid, setting
+from pll_jax.training.config import Grid, regularisation_grid, setting
 from pll_jax.training.optimizers import (
     add_kernel_decay,
     cosine_decay,
@@ -66,7 +68,7 @@ _WGAN_CLIP = 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MGPLLConfig(Config):
+class MGPLLConfig(DeepConfig):
     """The fields are described in docs/mgpll.md."""
 
     min_epochs: int = 20
@@ -115,14 +117,15 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         width=config.width,
         conditional=config.conditional,
     )
-    critics = Critics(config.width)
+    critics, backbone = Critics(config.width), Backbone.of(config, task)
     classes = functools.partial(jnp.eye, task.num_classes)
 
     def init(key: PRNGKey, summary: DataSummary) -> State:
         z, epsilon = classes()[:1], jnp.zeros((1, config.epsilon_size))
         generator_key, critic_key = jax.random.split(key)
+        extracted, own, statistics = backbone.init(generator_key, summary.sample)
         params = {
-            "generators": generators.init(generator_key, z, epsilon)["params"],
+            "generators": generators.init(generator_key, z, epsilon, extracted)["params"] | own,
             "critics": critics.init(critic_key, z, flatten(summary.sample))["params"],
         }
         params["critics"] = losses.clip_weights(params["critics"], _WGAN_CLIP)
@@ -132,6 +135,7 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         )
         return {
             **params,
+            "statistics": statistics,
             "data": {
                 "center": (high + low) / 2,
                 "radius": jnp.where(high > low, (high - low) / 2, 1),
@@ -157,22 +161,32 @@ def build(config: MGPLLConfig, task: Task) -> Method:
         )
         judges = losses.clip_weights(judges, hyper.clip)
 
-        def generator_loss(params: State) -> tuple[Array, tuple[Info, State]]:
+        def generator_loss(params: State) -> tuple[Array, tuple[Info, State, State]]:
             sides = generators.bind({"params": params}), critics.bind({"params": judges})
-            return generator_objective(config, *sides, state["data"], inputs, ctx)
+            x = inputs.x.reshape(batch.features.shape)
+            x, statistics = backbone.train(params, state["statistics"], key, x, ctx)
+
+            def extract(generated: Array) -> Array:  # It must not sway the running statistics.
+                generated = generated.reshape(batch.features.shape)
+                return backbone.apply(params, state["statistics"], generated)
+
+            loss, (terms, data) = generator_objective(
+                config, *sides, state["data"], inputs._replace(x=x), ctx, extract
+            )
+            return loss, (terms, data, statistics)
 
         params = state["generators"]
-        grads, (terms, data) = jax.grad(generator_loss, has_aux=True)(params)
-        grads["predictor"] = add_kernel_decay(
-            grads["predictor"], params["predictor"], hyper.weight_decay
-        )
+        grads, (terms, data, statistics) = jax.grad(generator_loss, has_aux=True)(params)
+        for part in sorted(params.keys() & {"predictor", "backbone"}):
+            grads[part] = add_kernel_decay(grads[part], params[part], hyper.weight_decay)
         params, moments = update(params, ctx.mean(grads), state["optimizer"]["generators"])
         optimizer = {"generators": moments, "critics": critic_moments}
         state = {"generators": params, "critics": judges, "data": data, "optimizer": optimizer}
-        return state, {}, terms | distances
+        return state | {"statistics": statistics}, {}, terms | distances
 
     def logits(state: State, features: Array) -> Array:
-        return generators.bind({"params": state["generators"]}).predict(flatten(features))
+        extracted = backbone.apply(state["generators"], state.get("statistics", {}), features)
+        return generators.bind({"params": state["generators"]}).predict(extracted)
 
     def label_noise(state: State) -> Array:
         shape = (_NOISE_TABLE_DRAWS, 1, config.epsilon_size)
@@ -208,6 +222,7 @@ def generator_objective(
     data: State,
     inputs: _Inputs,
     context: Context,
+    extract: Callable[[Array], Array] = lambda x: x,
 ) -> tuple[Array, tuple[Info, State]]:
     """Eq. 7. Returns the weighted sum, with every unweighted term and the updated `data`."""
     hyper, dropped = context.hyper, _DROPPED[config.ablation]
@@ -218,7 +233,7 @@ def generator_objective(
     # Two batches in one pass. Each has its own batch statistics.
     sources = jnp.stack([z, losses.remove_label_noise(y, noise)])
     fake_x, regenerated = nets.generate(sources, jnp.stack([epsilon_bar] * 2), context.mean)
-    fake_logits = nets.predict(data["center"] + data["radius"] * fake_x)
+    fake_logits = nets.predict(extract(data["center"] + data["radius"] * fake_x))
     score_n, score_x = critics(fake_y, fake_x)
 
     terms = {

@@ -13,15 +13,17 @@ from pll_jax.methods import (
     classifier,
     clpl,
     mgpll,
+    mixture_vae,
     paloc,
+    plcr,
     plknn,
     plsvm,
     single_loss,
     sure,
     valen,
 )
+from pll_jax.methods.options import with_options
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
-from pll_jax.training.precision import with_mixed_precision
 from pll_jax.training.protocol import Method, Solver, Task
 
 Functions = Method | Solver | auto.Portfolio
@@ -74,6 +76,14 @@ _METHODS = {
         single_loss.build_lws, single_loss.LWSConfig(), on_images=single_loss.LWS_ON_IMAGES
     ),
     "cavl": _deep(single_loss.build_cavl),
+    "plcr": _deep(plcr.build, plcr.PLCRConfig(), on_images={"shift": 1, "cutout": 4}),
+    "mixture_vae": Entry(
+        mixture_vae.build,
+        mixture_vae.MixtureVAEConfig(),
+        on_images=Entry(
+            mixture_vae.build, changed(mixture_vae.MixtureVAEConfig(), mixture_vae.ON_IMAGES)
+        ),
+    ),
     "supervised": _deep(single_loss.build_supervised, uses_true_labels=True),
     "plknn": Entry(plknn.build, plknn.PLKNNConfig(), plknn.GRID),
     "plsvm": Entry(plsvm.build, plsvm.PLSVMConfig(), plsvm.GRID),
@@ -138,6 +148,4 @@ def _variant(name: str, settings: Mapping[str, Any], pixels: bool) -> Entry:
 @functools.lru_cache(maxsize=64)
 def _build(build: Builder, static: BaseConfig, task: Task) -> Functions:
     functions = build(static, task)
-    if isinstance(functions, Method) and getattr(static, "precision", None) == "mixed":
-        return with_mixed_precision(functions)
-    return functions
+    return with_options(functions, static, task) if isinstance(functions, Method) else functions

@@ -8,7 +8,7 @@ from pll_jax.networks.mlp import MLP, Perturbation, join, split_gaussian
 
 
 class CausalVAE(nn.Module):
-    """Features x are flat, and labels y one-hot."""
+    """Features x are flat, and labels y one-hot. Encoder I reads what the backbone extracts."""
 
     num_features: int
     num_classes: int
@@ -27,9 +27,9 @@ class CausalVAE(nn.Module):
         self.decoder = MLP(self.decoder_hidden, self.num_features)
         self.transition = MLP(self.transition_hidden, self.num_classes)
 
-    def __call__(self, x: Array) -> tuple[Array, Array]:
+    def __call__(self, x: Array, extracted: Array) -> tuple[Array, Array]:
         """Runs every network once, along the means, which is all that `init` needs."""
-        z2, _ = self.infer_z2(x)
+        z2, _ = self.infer_z2(extracted)
         y = jnp.zeros_like(self.classify(z2))
         z1, _ = self.infer_z1(z2, y)
         return self.decode(z1, y), self.predict_candidates(x, y)

@@ -57,12 +57,13 @@ class Generators(nn.Module):
         self.noise_generator = MLP((self.width,) * 3, self.num_classes)
         self.feature_generator = FeatureGenerator(self.width, self.num_features)
 
-    def __call__(self, z: Array, epsilon: Array) -> tuple[Array, Array]:
+    def __call__(self, z: Array, epsilon: Array, extracted: Array) -> tuple[Array, ...]:
         """Runs every network once, which is all that `init` needs."""
-        return self.noise_logits(z, epsilon), self.predict(self.generate(z, epsilon, lambda x: x))
+        generated = self.generate(z, epsilon, lambda x: x)
+        return self.noise_logits(z, epsilon), generated, self.predict(extracted)
 
     def predict(self, x: Array) -> Array:
-        """F(x), before the softmax."""
+        """F(x) before the softmax, from what the backbone extracts."""
         return self.predictor(x)
 
     def noise_logits(self, z: Array, epsilon: Array) -> Array:

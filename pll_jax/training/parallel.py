@@ -30,6 +30,10 @@ class Replica:
     def axis_name(self) -> str | None:
         return None if self.count == 1 else _AXIS
 
+    @property
+    def index(self) -> Array | int:
+        return 0 if self.count == 1 else jax.lax.axis_index(_AXIS)
+
     def mean(self, tree: Any) -> Any:
         return tree if self.count == 1 else jax.lax.pmean(tree, _AXIS)
 
@@ -38,11 +42,18 @@ class Replica:
         if self.count == 1:
             return whole
         size = len(whole) // self.count
-        return jax.lax.dynamic_slice_in_dim(whole, jax.lax.axis_index(_AXIS) * size, size)
+        return jax.lax.dynamic_slice_in_dim(whole, self.index * size, size)
 
     def gather(self, shares: Any) -> Any:
         """The inverse of `share`."""
         return shares if self.count == 1 else jax.lax.all_gather(shares, _AXIS, tiled=True)
+
+
+def over_first_axis(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`vmap`, unless there is one entry: plain matrix products are faster than batches of one."""
+    if len(jax.tree.leaves(tree)[0]) > 1:
+        return jax.vmap(function)(tree)
+    return jax.tree.map(lambda leaf: leaf[None], function(jax.tree.map(lambda x: x[0], tree)))
 
 
 def split_cpu() -> None:

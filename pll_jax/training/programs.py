@@ -11,7 +11,7 @@ from jax import Array
 from pll_jax.data.preprocessing import as_floats
 from pll_jax.training.feed import Segment
 from pll_jax.training.members import Member
-from pll_jax.training.parallel import Devices, Replica
+from pll_jax.training.parallel import Devices, Replica, over_first_axis
 from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Method, Rows
 from pll_jax.training.schedule import Purpose, key_for
 
@@ -50,11 +50,7 @@ def compile_steps(
 
     def run_members(carry: Carry, members: Member, segment: Segment) -> tuple[Carry, Info]:
         own = carry, members, segment.ids, segment.features
-        if len(members.seed) > 1:
-            return jax.vmap(functools.partial(run, segment.steps))(*own)
-        # Plain matrix products are faster than batched ones with a batch of one.
-        result = run(segment.steps, *jax.tree.map(lambda leaf: leaf[0], own))
-        return jax.tree.map(lambda leaf: leaf[None], result)
+        return over_first_axis(lambda one: run(segment.steps, *one), own)
 
     return devices.compile(run_members)
 

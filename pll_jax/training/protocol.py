@@ -77,6 +77,13 @@ class Context:
         return self.replica.share(sampler(key, (shape[0] * self.replica.count, *shape[1:])))
 
 
+class LatentModel(NamedTuple):
+    """A mixture of diagonal Gaussians, and the leaky-ReLU layers from it to an example."""
+
+    log_vars: Array  # [components, M]
+    decoder_kernels: list[Array]  # Each [inputs, outputs].
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Method:
     """A gradient-trained method, as pure functions.
@@ -92,6 +99,7 @@ class Method:
         first_phase: The share of the epochs that come before `next_phase`.
         encode: Latent codes by name, from scaled features and one-hot labels.
         decode: Scaled features, from a style code and one-hot labels.
+        latent_model: What the identifiability theorem's conditions are checked on.
         label_noise: ``[C, C]``: how likely each label is a wrong candidate, for each true class.
         notes: What the user should know about this method on this data.
     """
@@ -104,6 +112,7 @@ class Method:
     first_phase: float = 0.0
     encode: Callable[[State, Array, Array], dict[str, Array]] | None = None
     decode: Callable[[State, Array, Array], Array] | None = None
+    latent_model: Callable[[State], LatentModel] | None = None
     label_noise: Callable[[State], Array] | None = None
     notes: tuple[str, ...] = ()
 

@@ -25,7 +25,9 @@ def test_a_baseline_has_our_number_of_weights_and_learns(name, monkeypatch):
     settings |= {"decoder_hidden": (32, 64)} if name == "causalpll" else {}
     config = configure(workload.method, settings, pixels=not workload.folds)
     shape = (64,) if workload.folds else (8, 8)
-    x, test = (torch.tensor(d.features / 255).float().view(-1, *shape) for d in (digits, digits.test))
+    x, test = (
+        torch.tensor(d.features / 255).float().view(-1, *shape) for d in (digits, digits.test)
+    )
 
     sizes, add = [], torch.optim.Optimizer.add_param_group
 
@@ -36,7 +38,9 @@ def test_a_baseline_has_our_number_of_weights_and_learns(name, monkeypatch):
     monkeypatch.setattr(torch.optim.Optimizer, "add_param_group", counting)
     torch.manual_seed(0)
     baseline = importlib.import_module(f"benchmarks.pytorch.{workload.method}")
-    predict = baseline.fit(x, torch.tensor(mask), config, Schedule.plan(config, len(x)), lambda f: f)
+    predict = baseline.fit(
+        x, torch.tensor(mask), config, Schedule.plan(config, len(x)), lambda f: f
+    )
     assert np.mean(predict(test).argmax(1).numpy() == digits.test.labels) > 0.85
 
     task = Task(input_shape=shape, num_classes=10, pixels=not workload.folds)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.test_util import check_grads
 from scipy import stats
 from scipy.special import expit, logsumexp, rel_entr, softmax
 
@@ -207,3 +208,9 @@ def test_importing_the_losses_loads_nothing_heavy():
     loaded = {module.split(".")[0] for module in stdout.split()}
     assert "jax" in loaded
     assert not loaded & {"tensorflow_datasets", "orbax", "sklearn", "pandas", "matplotlib", "flax"}
+
+
+def test_the_gradient_of_the_mixture_kl_is_that_of_its_value():
+    rng = np.random.default_rng(0)
+    arguments = [rng.normal(size=(rows, 3)).astype("f4") for rows in (5, 5, 5, 4, 4)]
+    check_grads(jax.jit(losses.mixture_kl), arguments, order=1, eps=1e-3, atol=2e-2, rtol=2e-2)

@@ -3,7 +3,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from pll_jax.training.optimizers import adam_init, adam_update, rmsprop_init, rmsprop_update
+from pll_jax.training.optimizers import (
+    adam_init,
+    adam_update,
+    rmsprop_init,
+    rmsprop_update,
+    sgd_init,
+    sgd_update,
+)
 
 PARAMS = {"kernel": jnp.array([1.0, -2.0]), "bias": jnp.array([0.5])}
 

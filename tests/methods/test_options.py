@@ -1,0 +1,140 @@
+"""Backbones, augmentation, averaging and mixed precision."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pll_jax
+from pll_jax import InputError
+from pll_jax.methods.augmentation import augment
+from pll_jax.training.averaging import with_averaging
+from pll_jax.training.precision import with_mixed_precision
+from pll_jax.training.protocol import Context, Method
+
+CONTEXT = Context(step=0, total_steps=1, hyper=None)
+CONV = {
+    "backbone": "conv",
+    "backbone_widths": 8,
+    "min_epochs": 15,
+    "min_steps": 1,
+    "batch_size": 64,
+}
+
+
+@pytest.fixture(scope="module")
+def digits():
+    data = pll_jax.load_dataset("digits")
+    return data.with_candidates(pll_jax.data.uniform_candidates(data.labels, 10, q=0.3))
+
+
+def score(model, data):
+    return np.mean(model.predict(data.test.features) == data.test.labels)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("plcr", {"hidden": 32, "shift": 0, "cutout": 2, "averaging": 0.9, "precision": "mixed"}),
+        ("causalpll", {"encoder_1_hidden": 32, "cutout": 1}),
+        ("mgpll", {"predictor_hidden": 32}),
+    ],
+)
+def test_a_method_learns_on_convolutions_and_comes_back(digits, tmp_path, method, settings):
+    model = pll_jax.fit(digits, method, settings=CONV | settings, output_dir=tmp_path)
+    assert score(model, digits) > 0.85
+    logits = model.logits(digits.test.features)
+    np.testing.assert_array_equal(pll_jax.load_model(tmp_path).logits(digits.test.features), logits)
+    assert np.abs(model._state["statistics"]["batch_stats"]["norm_0"]["mean"]).max() > 0.01
+
+
+class Own(nn.Module):
+    width: int = 32
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.BatchNorm(not train, momentum=0.9)(nn.Dense(self.width)(x.reshape(len(x), -1)))
+        return nn.Dropout(0.1, deterministic=not train)(nn.relu(x))
+
+
+def test_a_users_module_trains_resumes_and_is_passed_again_to_load(digits, tmp_path):
+    options = {"settings": {"backbone": Own(), "hidden": (), "epochs": 40}, "output_dir": tmp_path}
+    model = pll_jax.fit(digits, "cc", **options)
+    assert score(model, digits) > 0.85
+    for again in (
+        pll_jax.fit(digits, "cc", **options),
+        pll_jax.load_model(tmp_path, backbone=Own()),
+    ):
+        assert score(again, digits) == score(model, digits)
+    with pytest.raises(InputError, match=r"Own\(,width=32,\).*backbone=module"):
+        pll_jax.load_model(tmp_path)
+    with pytest.raises(InputError, match="other weights"):
+        pll_jax.load_model(tmp_path, backbone=Own(16))
+    with pytest.raises(InputError, match="other settings"):
+        pll_jax.fit(digits, "cc", settings={"backbone": Own(16)}, output_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"backbone": "cnn"}, "Unknown backbone 'cnn'"),
+        ({"backbone": Own}, "flax.linen.Module instance"),
+        ({"backbone": "conv"}, "conv backbone needs images"),
+        ({"flip": True}, "needs images"),
+        (
+            {"backbone": nn.Sequential([lambda x: x @ jnp.ones(9)])},
+            r"fails on rows of shape \(2,\)",
+        ),
+        ({"backbone": nn.Sequential([jnp.sum])}, "rows on its first axis"),
+    ],
+)
+def test_an_unfit_option_is_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        pll_jax.fit(pll_jax.Dataset(np.eye(2), np.eye(2)), "cc", settings=settings)
+
+
+def augmented(image, **options):
+    images = np.repeat(image[None].astype("f4"), 400, axis=0)
+    options = {"shift": 0, "flip": False, "cutout": 0} | options
+    return np.array(jax.jit(lambda: augment(jax.random.key(0), images, CONTEXT, **options))())
+
+
+def test_shifts_and_flips_give_every_expected_image_and_no_other():
+    image = 1 + np.arange(4 * 5 * 2, dtype="f4").reshape(4, 5, 2)
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)))
+    moved = [padded[i : i + 4, j : j + 5] for i in range(3) for j in range(3)]
+    for flip, expected in ((False, moved), (True, moved + [one[:, ::-1] for one in moved])):
+        found = {one.tobytes() for one in augmented(image, shift=1, flip=flip)}
+        assert found == {one.tobytes() for one in expected}
+
+
+def test_a_cutout_is_a_square_that_may_hang_over_the_edge():
+    blank = augmented(np.ones((6, 7)), cutout=3) == 0
+    heights, widths = blank.any(axis=2).sum(axis=1), blank.any(axis=1).sum(axis=1)
+    assert set(heights) == set(widths) == {2, 3}
+    assert (blank.sum(axis=(1, 2)) == heights * widths).all()
+    assert blank.any(axis=0).all()
+
+
+def test_the_average_follows_the_weights_and_leaves_training_alone():
+    def count(key, state, batch, context):
+        return {"w": state["w"] + 1, "optimizer": state["optimizer"]}, {}, {}
+
+    counter = Method(init=lambda *_: {"w": 0.0, "optimizer": {}}, step=count, logits=None)
+    method, expected = with_averaging(counter, 0.6), 0.0
+    state = method.init(None, None)
+    for step in range(30):
+        state, _, _ = method.step(None, state, None, Context(step=step, total_steps=30, hyper=None))
+        expected += max(0.4, 10 / (step + 10)) * (step + 1 - expected)
+    assert (state["optimizer"]["w"], state["w"]) == (30, pytest.approx(expected))
+
+
+def test_mixed_precision_rounds_the_layers_and_not_the_loss():
+    def step(x):
+        layer = nn.Dense(1, use_bias=False).apply({"params": {"kernel": jnp.ones((1, 1))}}, x)
+        return layer, x @ jnp.ones((1, 1))
+
+    x = jnp.full((1, 1), 1 + 2**-12)
+    layer, loss = with_mixed_precision(Method(init=None, step=step, logits=None)).step(x)
+    assert (layer.dtype, layer.item(), loss.item()) == (jnp.float32, 1, 1 + 2**-12)
