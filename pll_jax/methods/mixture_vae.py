@@ -51,7 +51,7 @@ ON_IMAGES = {
     "weight_decay": 0.05,
     "input_dropout": 0.1,
     "hidden_dropout": 0.1,
-    "classification_weight": 100.0,
+    "classification_weight": 30.0,
 }
 
 _ELBO_MOMENTUM = 0.99
@@ -62,14 +62,14 @@ class MixtureVAEConfig(DeepConfig):
     """The fields are described in docs/identifiability.md."""
 
     min_epochs: int = 20
-    min_steps: int = 6000
+    min_steps: int = 20_000
     batch_size: int = 128
     restarts: int = 4
     prior: Literal["classes", "standard"] = "classes"
     latent_size: int = 10
-    encoder_hidden: tuple[int, ...] = (64, 64)
+    encoder_hidden: tuple[int, ...] = (64,)
     decoder_hidden: tuple[int, ...] = (64,)
-    learning_rate: float = setting(5e-3, traced=True)
+    learning_rate: float = setting(1e-2, traced=True)
     weight_decay: float = setting(0.0, traced=True)
     input_noise: float = setting(0.0, traced=True)
     input_dropout: float = setting(0.0, traced=True, below=1)

@@ -7,6 +7,9 @@ from jax import Array
 
 from pll_jax.networks.mlp import MLP, Perturbation, bound_log_var, split_gaussian
 
+# Adam moves every weight about equally far, and the components must keep up with a whole encoder.
+_PRIOR_PACE = 10.0
+
 
 class MixtureVAE(nn.Module):
     """The encoder and the decoder meet at a code u, and the factors are ``z = A u``.
@@ -49,4 +52,5 @@ class MixtureVAE(nn.Module):
 
     def prior(self) -> tuple[Array, Array, Array]:
         """The log-weight, the means and the log-variances of each class's component."""
-        return jax.nn.log_softmax(self.class_logits), self.means, bound_log_var(self.log_vars)
+        log_weights = jax.nn.log_softmax(self.class_logits)
+        return log_weights, _PRIOR_PACE * self.means, bound_log_var(_PRIOR_PACE * self.log_vars)

@@ -72,9 +72,9 @@ def test_the_kl_term_equals_a_plain_version(data):
     u = mean + scale * np.array(jax.random.normal(jax.random.split(key)[1], (8, 2)))
     (_, upper), (lower, _) = nets["triangles"]
     z = u @ np.array([[1, upper], [lower, 1 + lower * upper]]).T
-    densities = stats.norm(nets["means"], np.exp(4 * np.tanh(nets["log_vars"] / 8))).logpdf(
-        z[:, None]
-    )
+    densities = stats.norm(
+        10 * nets["means"], np.exp(4 * np.tanh(10 * nets["log_vars"] / 8))
+    ).logpdf(z[:, None])
     log_prior = logsumexp(log_softmax(nets["class_logits"]) + densities.sum(2), axis=1, b=mask)
     expected = -stats.norm(mean, scale).entropy().sum(axis=1) - log_prior
     assert terms["kl"] == pytest.approx(expected.mean(), rel=1e-4)
