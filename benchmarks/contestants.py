@@ -87,7 +87,8 @@ def run_pytorch(trial: Trial, threads: int, *, compiled: bool = False) -> dict[s
         predict = fit(torch.compile if compiled else lambda function: function)
         seconds += time.perf_counter() - started
         with torch.no_grad():
-            accuracies.append(np.mean(predict(scaled(test)).argmax(1).numpy() == test.labels))
+            scores = torch.cat([predict(rows) for rows in scaled(test).split(2048)])
+        accuracies.append(np.mean(scores.argmax(1).numpy() == test.labels))
     compiling = torch._dynamo.utils.calculate_time_spent()["total_wall_time"] if compiled else 0.0
     return _outcome(seconds, compiling, np.mean(accuracies))
 

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from pll_jax import hosts
 from pll_jax.data.dataset import Dataset, candidates_of
 from pll_jax.data.validation import as_seed
-from pll_jax.errors import InputError, describe_failure, require_choice
+from pll_jax.errors import DivergenceError, InputError, describe_failure, require_choice
 from pll_jax.evaluation import selection
 from pll_jax.evaluation.cross_validation import FOLDS_FILE
 from pll_jax.evaluation.experiment import (
@@ -209,6 +210,8 @@ def _run(experiment: Experiment, folder: Path) -> Metrics:
     try:
         return experiment.run(_home(folder, method))
     except Exception as error:  # A user's own method may raise anything.
+        if hosts.are_several() and not isinstance(error, InputError | DivergenceError):
+            raise  # A lost host is no failure of the method, whose checkpoint must stay.
         _log.warning("%s failed: %s", method, describe_failure(error))
         _log.debug("Where it failed:", exc_info=True)
         return {"error": describe_failure(error)}

@@ -28,6 +28,10 @@ def are_several() -> bool:
     return jax.process_count() > 1
 
 
+def wait_for_all() -> None:
+    multihost_utils.sync_global_devices("pll_jax")
+
+
 def leaders_array(array: np.ndarray) -> np.ndarray:
     """The leader's version of an array that has the same shape on every host."""
     return _broadcast(array) if are_several() else array
@@ -55,7 +59,7 @@ def leaders_folder(
         _copied.append(folder)
         stack.callback(_copied.pop)
         yield folder
-        multihost_utils.sync_global_devices("the leader has written")
+        wait_for_all()  # The others may want to read what the leader wrote.
 
 
 def require_same(what: str, fingerprint: str) -> None:

@@ -1,5 +1,6 @@
 """Opens stored models."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,11 @@ import numpy as np
 from pll_jax.ensemble import Ensemble
 from pll_jax.errors import InputError
 from pll_jax.files import PathLike
-from pll_jax.methods.backbone import OWN_PREFIX
+from pll_jax.methods.backbone import OWN_PREFIX, OwnModule
 from pll_jax.model import Model
 from pll_jax.model_file import MODEL_FILE, damaged, read_model_file
+
+_log = logging.getLogger(__name__)
 
 
 def load_model(path: PathLike, *, backbone: nn.Module | None = None) -> Model:
@@ -43,7 +46,7 @@ def opened(
         kind = Ensemble if "members" in description else Model
         _insert_backbone(path, description, backbone)
         model = kind._restore(description, arrays)
-        if backbone is not None:  # Another module than the one that was trained fails here.
+        if backbone is not None:  # A module with other weights fails here, and not at a later call.
             model.logits(np.zeros((1, *description["input_shape"])))
         yield model, description, arrays
     except (KeyError, TypeError) as error:
@@ -61,4 +64,7 @@ def _insert_backbone(path: Path, description: dict[str, Any], backbone: nn.Modul
     if backbone is not None and not wanting:
         raise InputError(f"{path} has no backbone of your own. Load it without one.")
     for config in wanting:
+        # Only a warning, since another release of Flax may describe the same module otherwise.
+        if backbone is not None and (given := str(OwnModule(backbone))) != config["backbone"]:
+            _log.warning("Warning: %s was trained on %s, not %s.", path, config["backbone"], given)
         config["backbone"] = backbone

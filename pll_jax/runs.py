@@ -17,7 +17,7 @@ from flax.traverse_util import flatten_dict
 import pll_jax
 from pll_jax import hosts
 from pll_jax.errors import BusyError, InputError
-from pll_jax.files import PARTIAL_SUFFIX, PathLike, read_json, require_format, write_json
+from pll_jax.files import PARTIAL_SUFFIX, PathLike, digest, read_json, require_format, write_json
 from pll_jax.training.parallel import separate_devices
 
 FORMAT_VERSION = 1
@@ -51,6 +51,8 @@ def claim(
     output_dir: PathLike, settings: Mapping[str, Any], *, wait: bool = False
 ) -> Iterator[Path]:
     """Holds a folder for a run. It must be free, or belong to a run with the same settings."""
+    if hosts.are_several():
+        hosts.require_same("data or settings", digest(settings))
     with hosts.leaders_folder(
         Path(output_dir).expanduser(), lambda own: _held(own, settings, wait)
     ) as folder:

@@ -77,7 +77,8 @@ def run(main: Callable[[], None]) -> None:
         runtime.start()
         main()
 
-    command.run(started)
+    with runtime.leaving_at_once():
+        command.run(started)
 
 
 def settings(*methods: str) -> dict[str, dict[str, Any]]:

@@ -2,9 +2,13 @@
 
 import contextlib
 import os
+import sys
+import traceback
+from collections.abc import Iterator
 
 import jax
 
+from pll_jax import hosts
 from pll_jax.errors import InputError
 from pll_jax.files import cache_dir
 from pll_jax.training.parallel import split_cpu
@@ -33,16 +37,37 @@ def keep_compiled_programs() -> None:
 
 def join_hosts(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
     """Joins the other processes of a run, if there is a coordinator."""
-    given = [value is not None for value in (coordinator, num_processes, process_id)]
-    if not any(given):
-        return None
+    if coordinator is num_processes is process_id is None:
+        return
     if coordinator == "auto":
         try:
-            return jax.distributed.initialize(None, num_processes, process_id)
+            jax.distributed.initialize(None, num_processes, process_id)
         except (ValueError, RuntimeError) as error:
             raise InputError(
                 f"JAX found no cluster: {error} Give --coordinator=HOST:PORT."
             ) from error
+    else:
+        _join_at(coordinator, num_processes, process_id)
+    # CPU hosts connect at their first exchange and wait only 30 s for it, so it precedes the data.
+    hosts.wait_for_all()
+
+
+@contextlib.contextmanager
+def leaving_at_once() -> Iterator[None]:
+    """A host that stops early skips JAX's farewell, in which it would wait for the others."""
+    try:
+        yield
+    except BaseException as stop:
+        status = stop.code if isinstance(stop, SystemExit) else 1
+        if not (status and jax.distributed.is_initialized()):
+            raise
+        if not isinstance(stop, SystemExit):
+            traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(status if isinstance(status, int) else 1)
+
+
+def _join_at(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:
     if coordinator is None or num_processes is None or process_id is None:
         raise InputError("--coordinator, --num_processes and --process_id go together.")
     host, _, port = coordinator.rpartition(":")
@@ -52,6 +77,6 @@ def join_hosts(coordinator: str | None, num_processes: int | None, process_id: i
         raise InputError(f"--process_id must be from 0 to {num_processes - 1}, not {process_id}.")
     # By default JAX would listen on every interface, even for a run on one machine.
     bind = coordinator if host in ("127.0.0.1", "localhost") else None
-    return jax.distributed.initialize(
+    jax.distributed.initialize(
         coordinator, num_processes, process_id, coordinator_bind_address=bind
     )

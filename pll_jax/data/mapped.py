@@ -1,6 +1,7 @@
 """Features that stay on disk, and ways to go through any features without a copy of them all."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,11 @@ class MappedRows:
     source: np.ndarray
     rows: np.ndarray
     dtype: np.dtype
+    is_finite: bool = False  # Known from an earlier pass over them.
+
+    @functools.cached_property
+    def value_range(self) -> tuple[float, float]:
+        return _scan_range(self)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -55,5 +61,9 @@ def blocks(features: Any) -> Iterator[np.ndarray]:
 
 
 def value_range(features: Any) -> tuple[float, float]:
+    return features.value_range if isinstance(features, MappedRows) else _scan_range(features)
+
+
+def _scan_range(features: Any) -> tuple[float, float]:
     ends = np.array([(block.min(), block.max()) for block in blocks(features)])
     return ends[:, 0].min(), ends[:, 1].max()

@@ -1,5 +1,6 @@
 """Turns what users pass into arrays of the right type, or says what is wrong with it."""
 
+import dataclasses
 import numbers
 from typing import Any
 
@@ -20,7 +21,7 @@ def as_features(values: Any, *, allow_missing: bool = False) -> Any:
     dtype = np.dtype(np.uint8 if array.dtype == np.uint8 and array.ndim > 2 else np.float32)
     if isinstance(values, np.memmap):
         array = MappedRows(array, np.arange(len(array)), dtype)
-    if dtype == np.uint8:
+    if dtype == np.uint8 or getattr(array, "is_finite", False):
         return array
     with np.errstate(over="ignore"):
         array = array if array.dtype == dtype else array.astype(dtype)
@@ -30,6 +31,8 @@ def as_features(values: Any, *, allow_missing: bool = False) -> Any:
         f"features are {'' if allow_missing else 'NaN, '}infinite or too large for float32 in "
         "{rows}. Fill in or drop them.",
     )
+    if isinstance(array, MappedRows) and not allow_missing:
+        return dataclasses.replace(array, is_finite=True)
     return array
 
 

@@ -29,8 +29,8 @@ class OwnModule(str):
     module: nn.Module
 
     def __new__(cls, module: nn.Module) -> Self:
-        lines = [line for line in repr(module).splitlines() if "# attributes" not in line]
-        self = super().__new__(cls, OWN_PREFIX + re.sub(r" at 0x\w+|\s", "", ",".join(lines)))
+        text = re.sub(r" at 0x\w+|# attributes", "", repr(module))
+        self = super().__new__(cls, OWN_PREFIX + " ".join(text.split()))
         self.module = module
         return self
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax import losses
+from pll_jax.errors import InputError
 from pll_jax.methods.backbone import Backbone, DeepConfig
 from pll_jax.methods.decoders import (
     as_examples,
@@ -78,6 +79,8 @@ class MixtureVAEConfig(DeepConfig):
 
 
 def build(config: MixtureVAEConfig, task: Task) -> Method:
+    if config.averaging and config.restarts > 1:
+        raise InputError("averaging would blend the restarts of mixture_vae. Set restarts=1.")
     backbone = Backbone.of(config, task)
     vae = MixtureVAE(
         num_features=task.num_features,

@@ -13,6 +13,7 @@ from pll_jax.data.preprocessing import Scaler
 from pll_jax.errors import DivergenceError
 from pll_jax.files import digest
 from pll_jax.training.checkpoints import Checkpoints, Snapshot
+from pll_jax.training.config import identifying
 from pll_jax.training.feed import epochs_of_segments
 from pll_jax.training.members import Job, Prepared, prepare, stack, unstack
 from pll_jax.training.parallel import Devices
@@ -65,7 +66,8 @@ def train(
     are_joined = placement.count > 1 and hosts.are_several()
     if are_joined:
         arrays = jax.tree.leaves((members, [one.summary for one in prepared]))
-        hosts.require_same("data or settings", digest(vars(schedule), *map(np.asarray, arrays)))
+        settings = [identifying(job.config) for job in jobs]
+        hosts.require_same("data or settings", digest(settings, length, *map(np.asarray, arrays)))
 
     with Checkpoints(checkpoint_dir) as checkpoints:
         first = stack([compile_init(method)(one.member, one.summary) for one in prepared])

@@ -1,7 +1,6 @@
 """A member is one model in training. Folds, seeds and sweeps are members stacked under `vmap`."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -74,8 +73,9 @@ def prepare(job: Job, task: Task, features: Any, *, length: int) -> Prepared:
     scale: Any = as_floats if is_scaled else scaler.apply
     sample = np.resize(np.random.default_rng(job.seed).permutation(len(own)), SAMPLE_SIZE)
     # A scaling keeps the order of values, and puts a missing one between the ends.
-    low = functools.reduce(np.fmin, map(np.fmin.reduce, blocks(own)))
-    high = functools.reduce(np.fmax, map(np.fmax.reduce, blocks(own)))
+    low = high = own[0]
+    for block in blocks(own):
+        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
     shares = job.candidates / job.candidates.sum(axis=1, keepdims=True)
     return Prepared(
         member=Member(

@@ -58,7 +58,7 @@ class Own(nn.Module):
         return nn.Dropout(0.1, deterministic=not train)(nn.relu(x))
 
 
-def test_a_users_module_trains_resumes_and_is_passed_again_to_load(digits, tmp_path):
+def test_a_users_module_trains_resumes_and_is_passed_again_to_load(digits, tmp_path, caplog):
     options = {"settings": {"backbone": Own(), "hidden": (), "epochs": 40}, "output_dir": tmp_path}
     model = pll_jax.fit(digits, "cc", **options)
     assert score(model, digits) > 0.85
@@ -67,10 +67,11 @@ def test_a_users_module_trains_resumes_and_is_passed_again_to_load(digits, tmp_p
         pll_jax.load_model(tmp_path, backbone=Own()),
     ):
         assert score(again, digits) == score(model, digits)
-    with pytest.raises(InputError, match=r"Own\(,width=32,\).*backbone=module"):
+    with pytest.raises(InputError, match=r"Own\( width = 32 \).*backbone=module"):
         pll_jax.load_model(tmp_path)
     with pytest.raises(InputError, match="other weights"):
         pll_jax.load_model(tmp_path, backbone=Own(16))
+    assert caplog.text.count("was trained on") == 1
     with pytest.raises(InputError, match="other settings"):
         pll_jax.fit(digits, "cc", settings={"backbone": Own(16)}, output_dir=tmp_path)
 

@@ -35,6 +35,10 @@ def check_shares(data, folder):
 
     with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
         run(job(seed=jax.process_index()))
+    with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
+        run(job(precision=["float32", "mixed"][jax.process_index()]))
+    with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
+        fit(data, folder, epochs=400 + jax.process_index())
     with pytest.raises(pll_jax.InputError, match="epochs is 400 there and 1 here"):
         fit(data, folder, epochs=1)
 

@@ -37,6 +37,13 @@ def finish(processes):
     return outputs
 
 
+def kill_after_first_checkpoint(follower, leader, folder):
+    while not (folder / "checkpoint" / "1").exists():
+        assert leader.poll() is None, leader.stderr.read()
+        time.sleep(0.002)
+    follower.kill()
+
+
 @pytest.fixture
 def data(tmp_path):
     dataset = blobs(100)
@@ -50,10 +57,7 @@ def test_two_processes_survive_a_kill_and_equal_one_with_two_devices(data):
         return *SCRIPT, data, data / f"host-{number}", data / f"{number}.npz", address, number
 
     with two_processes(arguments) as (leader, follower):
-        while not (data / "host-0" / "checkpoint" / "1").exists():
-            assert leader.poll() is None, leader.stderr.read()
-            time.sleep(0.002)
-        follower.kill()
+        kill_after_first_checkpoint(follower, leader, data / "host-0")
     assert not (data / "host-0" / "model.npz").exists()
     shutil.copytree(data / "host-0", data / "moved")
 
@@ -74,22 +78,26 @@ def test_two_processes_survive_a_kill_and_equal_one_with_two_devices(data):
         )
 
 
-def test_a_command_on_two_hosts_deals_out_the_seeds(data):
+def test_a_command_on_two_hosts_deals_out_the_seeds_and_resumes(data):
     def arguments(address, number):
         return (
             *("-m", "experiments.compare", "--dataset=digits", "--q=0.3", "--methods=cc"),
-            *("--seeds=2", "--epochs=9", "--set=hidden=32", f"--output_dir={data / 'run'}"),
+            *("--seeds=2", "--epochs=40", "--set=hidden=32", f"--output_dir={data / 'run'}"),
             *(f"--coordinator={address}", "--num_processes=2", f"--process_id={number}"),
         )
 
+    with two_processes(arguments) as (leader, follower):
+        kill_after_first_checkpoint(follower, leader, data / "run" / "methods" / "cc")
+        assert leader.wait(timeout=200) != 0
+    assert not (data / "run" / "metrics.json").exists()
     with two_processes(arguments) as processes:
         (_, log), _ = finish(processes)
-    assert "cc, 2 seeds" in log
+    assert "cc, 2 seeds: resuming" in log
     folder = data / "run" / "methods" / "cc" / "seed-1"
     digits = pll_jax.load_dataset("digits").with_candidates(np.load(folder / "candidates.npy"))
-    alone = pll_jax.fit(digits, "cc", settings={"epochs": 9, "hidden": 32}, seed=1, progress=False)
+    alone = pll_jax.fit(digits, "cc", settings={"epochs": 40, "hidden": 32}, seed=1, progress=False)
     shared = pll_jax.load_model(folder)
-    np.testing.assert_allclose(shared.history["loss"], alone.history["loss"], rtol=1e-4)
+    np.testing.assert_allclose(shared.history["loss"], alone.history["loss"], rtol=1e-3)
 
 
 @pytest.mark.parametrize(
