@@ -17,6 +17,7 @@ from pll_jax.files import cache_dir, digest, read_array, write_array
 from pll_jax.fitting import supervision, task_of
 from pll_jax.methods.reference import ReferenceConfig, build_reference
 from pll_jax.model import run_in_chunks
+from pll_jax.training.config import identifying
 from pll_jax.training.loop import train
 from pll_jax.training.members import Job
 
@@ -38,7 +39,7 @@ def reference_logits(dataset: Dataset, *, progress: bool = True) -> np.ndarray:
     1e-3, batch 256, 30 epochs, no regularisation, seed 0. The result is cached on disk.
     """
     truth, config, task = supervision(dataset, "supervised"), ReferenceConfig(), task_of(dataset)
-    path = cache_dir() / "reference" / f"{digest(dataset.features, truth, vars(config))}.npy"
+    path = cache_dir() / "reference" / f"{digest(dataset.features, truth, identifying(config))}.npy"
     try:
         return read_array(path)
     except (InputError, OSError):
