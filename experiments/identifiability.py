@@ -67,7 +67,7 @@ def main() -> None:
     settings = {"dataset": name, **task, **study.identity(pixels=pixels)}
     output_dir = experiment_flags.output_dir(default_folder("identifiability", name, settings))
     with claim(output_dir, settings) as folder:
-        metrics = measure(folder)
+        metrics = measure(folder=folder)
         write_json(folder / METRICS_FILE, metrics | settings | environment(FLAGS.devices))
     print_table(metrics, "mcc" if is_synthetic else "intervention_score")
     print(f"Files: {output_dir}")

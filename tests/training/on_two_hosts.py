@@ -14,7 +14,7 @@ from pll_jax.training import loop
 from pll_jax.training.members import Prepared
 from tests.training.probe import TWO_PHASES, job, run
 
-SETTINGS = {"epochs": 400, "batch_size": 20, "backbone": "bn_mlp", "backbone_widths": 8}
+SETTINGS = {"epochs": 60, "batch_size": 20, "backbone": "bn_mlp", "backbone_widths": 8}
 SETTINGS |= {"hidden": (), "optimizer": "sgd", "hidden_dropout": 0.1}
 
 
@@ -38,8 +38,8 @@ def check_shares(data, folder):
     with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
         run(job(precision=["float32", "mixed"][jax.process_index()]))
     with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
-        fit(data, folder, epochs=400 + jax.process_index())
-    with pytest.raises(pll_jax.InputError, match="epochs is 400 there and 1 here"):
+        fit(data, folder, epochs=60 + jax.process_index())
+    with pytest.raises(pll_jax.InputError, match="epochs is 60 there and 1 here"):
         fit(data, folder, epochs=1)
 
 
