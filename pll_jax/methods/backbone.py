@@ -69,6 +69,10 @@ class DeepConfig(Config):
         elif not isinstance(self.backbone, OwnModule):
             require_choice("backbone", self.backbone, (*BACKBONES, "a flax.linen.Module instance"))
 
+    @property
+    def is_augmented(self) -> bool:
+        return bool(self.shift or self.flip or self.cutout)
+
 
 def own_module(config: object) -> nn.Module | None:
     return getattr(getattr(config, "backbone", None), "module", None)

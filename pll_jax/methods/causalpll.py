@@ -25,7 +25,7 @@ from pll_jax.networks.causal_vae import CausalVAE
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import setting
 from pll_jax.training.members import SAMPLE_SIZE
-from pll_jax.training.optimizers import adam_init, adam_update, cosine_decay
+from pll_jax.training.optimizers import adam_init, adam_update, cosine_decay, linear_ramp
 from pll_jax.training.protocol import (
     Batch,
     Context,
@@ -186,7 +186,7 @@ def objective(
     terms = {name: jnp.mean(term) for name, term in terms.items()}
     weights = {name: getattr(hyper, f"{name}_weight") for name in terms}
     # p* is the model's own guess, and is worth little at first.
-    weights["consistency"] *= jnp.minimum(context.progress / (hyper.consistency_ramp + 1e-9), 1)
+    weights["consistency"] *= linear_ramp(context.progress, hyper.consistency_ramp)
     loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
     return loss, (statistics, {"loss": loss, **terms})
 

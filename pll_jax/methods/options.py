@@ -13,7 +13,7 @@ def with_options(method: Method, config: BaseConfig, task: Task) -> Method:
         method = with_mixed_precision(method)
     if not isinstance(config, DeepConfig):
         return method
-    if config.shift or config.flip or config.cutout:
+    if config.is_augmented:
         require_images(task, "Augmentation (shift, flip, cutout)")
         if not config.augments_itself:
             method = with_augmentation(

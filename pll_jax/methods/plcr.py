@@ -11,6 +11,7 @@ from pll_jax import losses
 from pll_jax.methods.augmentation import augment
 from pll_jax.methods.classifier import Classifier, ClassifierConfig, even_confidences
 from pll_jax.training.config import setting
+from pll_jax.training.optimizers import linear_ramp
 from pll_jax.training.protocol import Batch, Context, Info, Method, PRNGKey, Rows, State, Task
 
 
@@ -29,13 +30,13 @@ def build(config: PLCRConfig, task: Task) -> Method:
     def views_of(key: PRNGKey, features: Array, context: Context) -> Array:
         """Each row's views follow one another. The first is the weak one: it has no cut-out."""
         views = jnp.repeat(features, config.views, axis=0)
-        if not (config.shift or config.flip or config.cutout):
+        if not config.is_augmented:
             return views  # They still differ in their input noise and dropout.
         sides = config.cutout * (jnp.arange(len(views)) % config.views > 0)
         return augment(key, views, context, shift=config.shift, flip=config.flip, cutout=sides)
 
     def step(key: PRNGKey, state: State, batch: Batch, ctx: Context) -> tuple[State, Rows, Info]:
-        ramp = jnp.minimum(ctx.progress / (ctx.hyper.consistency_ramp + 1e-9), 1)
+        ramp = linear_ramp(ctx.progress, ctx.hyper.consistency_ramp)
 
         def objective(scores: Array) -> tuple[Array, tuple[Array, Info]]:
             logits = scores.reshape(-1, config.views, task.num_classes).swapaxes(0, 1)

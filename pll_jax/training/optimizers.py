@@ -68,6 +68,11 @@ def cosine_decay(progress: Array) -> Array:
     return 0.5 * (1 + jnp.cos(jnp.pi * progress))
 
 
+def linear_ramp(progress: Array, share: Array) -> Array:
+    """The factor on a term's weight, from 0 to 1 over the first `share` of training."""
+    return jnp.minimum(progress / (share + 1e-9), 1)
+
+
 def add_kernel_decay(updates: Any, params: State, strength: Array | float) -> Any:
     """Adds ``strength * w`` for every weight matrix w, and nothing for biases and the like."""
 
