@@ -44,5 +44,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    flags.DEFINE_list("methods", method_names(), "The methods to measure.")
+    for_tables = [name for name in method_names() if name != "patch_kernel"]
+    flags.DEFINE_list("methods", for_tables, "The methods to measure.")
     command.run(main)

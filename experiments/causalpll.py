@@ -2,7 +2,8 @@
 
 python -m experiments.causalpll --dataset=fashion_mnist --tau=16
 
-The same command again resumes the run, or reports it if it is finished.
+The same command again resumes the run, or reports it if it is finished. With --preset=best, the
+most accurate method takes CausalPLL's place on the same task.
 """
 
 from pathlib import Path
@@ -21,6 +22,8 @@ from pll_jax.report.latents import plot_interventions, plot_latent_tsne
 
 def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics:
     (model,) = models
+    if model.method != "causalpll":
+        return {}  # A preset's method has no curves and no decoder.
     write_history(folder, [model.history])
     plot_interventions(folder / "interventions.png", model, dataset)
     plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
@@ -28,12 +31,16 @@ def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics
 
 
 def main() -> None:
-    settings = experiment_flags.settings("causalpll")["causalpll"]
-    dataset, source, seeds = experiment_flags.task("temperature", split=with_test_split)
+    by_method, dataset, source, seeds = experiment_flags.settings_and_task(
+        [] if flags.FLAGS.preset else ["causalpll"],
+        default_generator="temperature",
+        split=with_test_split,
+    )
+    ((method, settings),) = by_method.items()
     experiment = Experiment(
         dataset=dataset,
         source=source,
-        plan=Plan.make("causalpll", settings, pixels=are_pixels(dataset.features), folds=None),
+        plan=Plan.make(method, settings, pixels=are_pixels(dataset.features), folds=None),
         seeds=seeds,
         devices=flags.FLAGS.devices,
         reporter=draw_figures,
@@ -44,4 +51,5 @@ def main() -> None:
 
 if __name__ == "__main__":
     experiment_flags.define(dataset="fashion_mnist")
+    experiment_flags.define_preset("In CausalPLL's place, trains")
     experiment_flags.run(main)

@@ -19,6 +19,7 @@ FLAGS = flags.FLAGS
 
 def define_flags() -> None:
     experiment_flags.define(dataset="digits")
+    experiment_flags.define_preset("Beside any --methods, runs")
     flags.DEFINE_list("methods", "proden,sure,plknn", "The methods to compare.")
     flags.DEFINE_integer("folds", None, "By default the data's own test split, else 10 folds.")
     flags.DEFINE_enum("grid", "default", ["default", "none"], "none: fixed settings, no search.")
@@ -28,12 +29,11 @@ def define_flags() -> None:
 
 
 def main() -> None:
-    settings = experiment_flags.settings(*FLAGS.methods)
-    dataset, source, seeds = experiment_flags.task()
-    grids: dict[str, Grid] = {name: {} for name in FLAGS.methods if FLAGS.grid == "none"}
-    plans = comparison.plan_all(
-        dataset, FLAGS.methods, settings, grids, FLAGS.criterion, FLAGS.folds
-    )
+    named = [] if FLAGS.preset and not FLAGS["methods"].present else FLAGS.methods
+    settings, dataset, source, seeds = experiment_flags.settings_and_task(named)
+    methods = list(settings)
+    grids: dict[str, Grid] = {name: {} for name in methods if FLAGS.grid == "none"}
+    plans = comparison.plan_all(dataset, methods, settings, grids, FLAGS.criterion, FLAGS.folds)
     experiments = [
         Experiment(dataset=dataset, source=source, plan=plan, seeds=seeds, devices=FLAGS.devices)
         for plan in plans

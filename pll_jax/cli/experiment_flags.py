@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,11 @@ def define_common() -> None:
     _add(_STRING, "backbone", None, f"Of the deep methods: {', '.join(BACKBONES)}.")
     _add(flags.DEFINE_multi_string, "set", [], "METHOD.FIELD=VALUE changes any setting.")
     _add(_INTEGER, "devices", None, "The most devices to use; all by default.")
+
+
+def define_preset(effect: str) -> None:
+    text = f"{effect} the most accurate method: patch_kernel on images, auto on tables."
+    flags.DEFINE_enum("preset", None, ["best"], text, module_name=sys.argv[0])
 
 
 def define(*, dataset: str) -> None:
@@ -101,6 +106,20 @@ def task(
     usual = "temperature" if are_pixels(dataset.features) else "controlled"
     default = CandidateSource.generated(default_generator or usual)
     return dataset, generator or _given_source(dataset) or default, chosen
+
+
+def settings_and_task(
+    methods: Sequence[str], **task_options: Any
+) -> tuple[dict[str, dict[str, Any]], Dataset, CandidateSource, list[int]]:
+    """`settings` and `task`. With --preset, its method comes before the others."""
+    if not FLAGS.preset:
+        return settings(*methods), *task(**task_options)
+    if FLAGS.backbone and not methods:
+        raise InputError("--preset chooses the whole method, so drop --backbone.")
+    dataset, source, chosen = task(**task_options)
+    best = "patch_kernel" if are_pixels(dataset.features) else "auto"
+    _log.info("The best recipe for this data is %s.", best)
+    return settings(*dict.fromkeys([best, *methods])), dataset, source, chosen
 
 
 def output_dir(default: Path) -> Path:

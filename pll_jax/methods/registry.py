@@ -15,6 +15,7 @@ from pll_jax.methods import (
     mgpll,
     mixture_vae,
     paloc,
+    patch_kernel,
     plcr,
     plknn,
     plsvm,
@@ -90,6 +91,7 @@ _METHODS = {
     "clpl": Entry(clpl.build, clpl.CLPLConfig(), clpl.GRID),
     "paloc": Entry(paloc.build, paloc.PALOCConfig(), paloc.GRID),
     "sure": Entry(sure.build, sure.SUREConfig(), sure.GRID),
+    "patch_kernel": Entry(patch_kernel.build, patch_kernel.PatchKernelConfig()),
     "auto": Entry(auto.build, auto.AutoConfig()),
 }
 _BUILT_IN = frozenset(_METHODS)
