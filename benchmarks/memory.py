@@ -44,6 +44,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    for_tables = [name for name in method_names() if name != "patch_kernel"]
+    for_tables = [name for name in method_names() if name not in ("patch_kernel", "tandem")]
     flags.DEFINE_list("methods", for_tables, "The methods to measure.")
     command.run(main)

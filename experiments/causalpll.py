@@ -22,11 +22,11 @@ from pll_jax.report.latents import plot_interventions, plot_latent_tsne
 
 def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics:
     (model,) = models
-    if model.method != "causalpll":
-        return {}  # A preset's method has no curves and no decoder.
-    write_history(folder, [model.history])
-    plot_interventions(folder / "interventions.png", model, dataset)
-    plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
+    if model.history:
+        write_history(folder, [model.history])
+    if model.method == "causalpll":  # A preset's method has no latents.
+        plot_interventions(folder / "interventions.png", model, dataset)
+        plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
     return {}
 
 

@@ -1,5 +1,6 @@
 """From a data set and a method's name to fitted models."""
 
+import dataclasses
 import logging
 import time
 from collections.abc import Mapping, Sequence
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pll_jax import hosts
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
 from pll_jax.data.mapped import pick
@@ -20,12 +22,13 @@ from pll_jax.loading import load_model
 from pll_jax.methods.auto import AutoConfig, Portfolio, Step
 from pll_jax.methods.backbone import own_module
 from pll_jax.methods.registry import build_method, configure, lookup
-from pll_jax.model import Model
+from pll_jax.methods.tandem import Tandem
+from pll_jax.model import Model, run_in_chunks
 from pll_jax.model_file import MODEL_FILE
 from pll_jax.runs import CHECKPOINT_DIR, claim
 from pll_jax.search.trials import Search, informative, portfolio_steps
 from pll_jax.training.config import BaseConfig, identifying
-from pll_jax.training.loop import train
+from pll_jax.training.loop import Trained, train
 from pll_jax.training.members import Job
 from pll_jax.training.progress import Progress
 from pll_jax.training.protocol import Solver, Task
@@ -105,8 +108,9 @@ def fit_together(
     if isinstance(functions, Portfolio):
         return _fit_each_auto(dataset, jobs, loop_options.get("devices"), title)
     if isinstance(functions, Solver):
-        _announce(*(note for job in jobs for note in functions.check(job.candidates)))
-        results = solve(functions, task, dataset.features, jobs, progress=title)
+        results = _solve(functions, task, dataset.features, jobs, title)
+    elif isinstance(functions, Tandem):
+        results = _train_tandem(functions, task, dataset.features, jobs, **loop_options)
     else:
         _announce(*functions.notes if title else ())
         results = train(functions, task, dataset.features, jobs, **loop_options)
@@ -122,6 +126,36 @@ def fit_together(
             _scaler=trained.scaler,
         )
         for job, trained in zip(jobs, results, strict=True)
+    ]
+
+
+def _solve(
+    solver: Solver, task: Task, features: np.ndarray, jobs: Sequence[Job], title: str | None
+) -> list[Trained]:
+    _announce(*(note for job in jobs for note in solver.check(job.candidates)))
+    return solve(solver, task, features, jobs, progress=title)
+
+
+def _train_tandem(
+    tandem: Tandem, task: Task, features: np.ndarray, jobs: Sequence[Job], **loop_options: Any
+) -> list[Trained]:
+    """A resumed run fits its teachers again, since only the students have checkpoints."""
+    title, narrowed = loop_options.get("progress"), []
+    teachers = _solve(tandem.teacher, task, features, jobs, title and f"{title}, kernel")
+    started = time.monotonic()
+    for job, one in zip(jobs, teachers, strict=True):
+        logits = run_in_chunks(tandem.teacher.logits, one.state, one.scaler, features[job.row_ids])
+        mask = hosts.leaders_array(tandem.narrow(logits, job.candidates))
+        narrowed.append(dataclasses.replace(job, candidates=mask))
+    seconds = (time.monotonic() - started) / len(jobs)
+    students = train(tandem.student, task, features, narrowed, **loop_options)
+    return [
+        dataclasses.replace(
+            student,
+            state=student.state | {"teacher": teacher.state},
+            seconds=teacher.seconds + seconds + student.seconds,
+        )
+        for teacher, student in zip(teachers, students, strict=True)
     ]
 
 

@@ -49,7 +49,7 @@ def define_common() -> None:
 
 
 def define_preset(effect: str) -> None:
-    text = f"{effect} the most accurate method: patch_kernel on images, auto on tables."
+    text = f"{effect} the most accurate method: tandem on images, auto on tables."
     flags.DEFINE_enum("preset", None, ["best"], text, module_name=sys.argv[0])
 
 
@@ -114,10 +114,8 @@ def settings_and_task(
     """`settings` and `task`. With --preset, its method comes before the others."""
     if not FLAGS.preset:
         return settings(*methods), *task(**task_options)
-    if FLAGS.backbone and not methods:
-        raise InputError("--preset chooses the whole method, so drop --backbone.")
     dataset, source, chosen = task(**task_options)
-    best = "patch_kernel" if are_pixels(dataset.features) else "auto"
+    best = "tandem" if are_pixels(dataset.features) else "auto"
     _log.info("The best recipe for this data is %s.", best)
     return settings(*dict.fromkeys([best, *methods])), dataset, source, chosen
 

@@ -30,19 +30,20 @@ class PatchKernelConfig(BaseConfig):
     filters: int = 32
     cells: int = 7
     landmarks: int = 16_000
-    epochs: int = 50
-    width: float = setting(1.0, traced=True, least=1e-3)
-    l2_penalty: float = setting(2e-3, traced=True)
+    iterations: int = 50
+    kernel_width: float = setting(1.0, traced=True, least=1e-3)
+    kernel_penalty: float = setting(2e-3, traced=True)
     set_weight: float = setting(0.05, traced=True)
     typical_gap: float = setting(5.0, traced=True, least=1e-3)
 
 
 def build(config: PatchKernelConfig, task: Task) -> Solver:
+    require_images(task, "patch_kernel")
+
     def count_landmarks(rows: int) -> int:
         return max(min(config.landmarks, rows, MOST_KERNEL_VALUES // rows), 1)
 
     def check(candidates: np.ndarray) -> tuple[str, ...]:
-        require_images(task, "patch_kernel")
         count = count_landmarks(len(candidates))
         if count == min(config.landmarks, len(candidates)):
             return ()
@@ -65,12 +66,12 @@ def build(config: PatchKernelConfig, task: Task) -> Solver:
         order_key, filter_key = jax.random.split(key)
         chosen = jax.random.permutation(order_key, len(images))[: count_landmarks(len(images))]
         filters = patches.learn_filters(filter_key, images[chosen], config.filters)
-        kernel = place_kernel(filters, images[chosen], jnp.asarray(hyper.width))
+        kernel = place_kernel(filters, images[chosen], jnp.asarray(hyper.kernel_width))
         solve = _ridge_solver(laplace_kernel(kernel["basis"], kernel["basis"], kernel["width"]))
         blocks = [slice(at, at + _BLOCK_ROWS) for at in range(0, len(images), _BLOCK_ROWS)]
         rows = [(kernel_values(kernel, images[block]), candidates[block]) for block in blocks]
         exponent = set_exponent(candidates, hyper.typical_gap)
-        coefficients = _minimize(rows, solve, exponent, hyper, config.epochs)
+        coefficients = _minimize(rows, solve, exponent, hyper, config.iterations)
         return {"kernel": kernel, "coefficients": coefficients}
 
     @jax.default_matmul_precision("highest")
@@ -134,7 +135,7 @@ def _minimize(
     hyper: Any,
     iterations: int,
 ) -> np.ndarray:
-    """The coefficients a that minimise the summed loss plus ``l2_penalty * a^T K a``.
+    """The coefficients a that minimise the summed loss plus ``kernel_penalty * a^T K a``.
 
     L-BFGS works on ``(K + ridge I) a``, nearly the landmarks' logits, and then needs only dozens of
     passes. It is SciPy's: CC is not convex, and the line search of `linear.minimize` stalls on it.
@@ -147,7 +148,7 @@ def _minimize(
         a = solve(flat.reshape(shape))
         parts = [_loss_and_gradient(a, *block, exponent, hyper.set_weight) for block in rows]
         loss, gradient = (np.sum(terms, axis=0, dtype=float) for terms in zip(*parts, strict=True))
-        shrinkage = hyper.l2_penalty * (flat.reshape(shape) - _RIDGE * a)
+        shrinkage = hyper.kernel_penalty * (flat.reshape(shape) - _RIDGE * a)
         return loss + np.vdot(a, shrinkage), solve(gradient + 2 * shrinkage).astype(float).ravel()
 
     start, options = np.zeros(shape).ravel(), {"maxiter": iterations, "ftol": 1e-6}

@@ -21,13 +21,14 @@ from pll_jax.methods import (
     plsvm,
     single_loss,
     sure,
+    tandem,
     valen,
 )
 from pll_jax.methods.options import with_options
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
 from pll_jax.training.protocol import Method, Solver, Task
 
-Functions = Method | Solver | auto.Portfolio
+Functions = Method | Solver | tandem.Tandem | auto.Portfolio
 Builder = Callable[[Any, Task], Functions]
 
 
@@ -92,6 +93,7 @@ _METHODS = {
     "paloc": Entry(paloc.build, paloc.PALOCConfig(), paloc.GRID),
     "sure": Entry(sure.build, sure.SUREConfig(), sure.GRID),
     "patch_kernel": Entry(patch_kernel.build, patch_kernel.PatchKernelConfig()),
+    "tandem": Entry(tandem.build, tandem.DEFAULTS),
     "auto": Entry(auto.build, auto.AutoConfig()),
 }
 _BUILT_IN = frozenset(_METHODS)

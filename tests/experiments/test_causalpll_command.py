@@ -92,6 +92,15 @@ def test_several_seeds_on_a_saved_mask(finished, tmp_path):
     assert not np.array_equal(first.history["loss"], second.history["loss"])
 
 
+def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
+    flags = ["--dataset=digits", "--tau=8", "--preset=best", "--epochs=1", "--set=landmarks=300"]
+    run_python(*MODULE, *flags, cwd=tmp_path)
+    (folder,) = tmp_path.glob("runs/tandem-digits-*")
+    own, other = (json.loads((at / "metrics.json").read_text()) for at in (folder, finished[0]))
+    assert own["test_accuracy"] > 0.9
+    assert own["mask_digest"] == other["mask_digest"]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -36,6 +36,18 @@ def test_compare_takes_a_users_file(tmp_path):
     assert "Covering rate in percent, over 2 folds" in stdout
 
 
+def test_the_preset_joins_the_named_methods_and_takes_auto_on_a_table(tmp_path):
+    data = blobs(60)
+    np.savez(tmp_path / "own.npz", a=data.features, c=data.candidates)
+    flags = ["--dataset=own.npz", "--preset=best", "--folds=2", "--grid=none", "--output_dir=out"]
+    flags += ["--set=auto.budget=1", "--set=auto.folds=2"]
+    for named, expected in ([], ["auto"]), (["--methods=plknn"], ["auto", "plknn"]):
+        command(tmp_path, "compare", *flags, *named)
+        methods = json.loads((tmp_path / "out" / "metrics.json").read_text())["methods"]
+        assert list(methods) == expected
+        assert methods["auto"]["covering_rate"] > 0.9
+
+
 def test_reproduce(tmp_path):
     data = blobs(60)
     variables = {"data": data.features, "partial_target": data.candidates.T}

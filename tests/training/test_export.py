@@ -33,6 +33,7 @@ def test_a_train_step_lowers_for_accelerators(name, settings):
     config = configure(name, settings, pixels=True)
     job = Job(config=config, seed=0, row_ids=np.arange(8), candidates=np.ones((8, 3), bool))
     method, one = build_method(name, config, task), prepare(job, task, images, length=8)
+    method = getattr(method, "student", method)
     carry = jax.eval_shape(compile_init(method), one.member, one.summary)
     carry = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), carry)
     segment = next(next(epochs_of_segments([one], Schedule.plan(config, 8), Devices(1), done=0)))
@@ -41,5 +42,5 @@ def test_a_train_step_lowers_for_accelerators(name, settings):
     for phase in (0, 1) if method.next_phase else (0,):
         steps = compile_steps(method, 10, Devices(1), phase)
         program = lowered(steps, stack([carry]), stack([one.member]), segment)
-        assert ("stablehlo.convolution" in program) == (settings.get("backbone") == "conv")
+        assert ("stablehlo.convolution" in program) == (getattr(config, "backbone", None) == "conv")
         assert ("bf16" in program) == ("precision" in settings)
