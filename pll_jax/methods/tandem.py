@@ -26,8 +26,8 @@ class TandemConfig(ClassifierConfig, patch_kernel.PatchKernelConfig):
 
 DEFAULTS = TandemConfig(
     backbone="conv",
-    backbone_widths=(32, 32, 64, 64, 128),
-    backbone_strides=(2, 1, 2, 1, 2),
+    backbone_widths=(16, 32, 64, 64),
+    backbone_strides=(1, 2, 2, 1),
     hidden=(),
     shift=1,
     averaging=0.999,
