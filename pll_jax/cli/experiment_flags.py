@@ -117,6 +117,8 @@ def settings_and_task(
     dataset, source, chosen = task(**task_options)
     best = "tandem" if are_pixels(dataset.features) else "auto"
     _log.info("The best recipe for this data is %s.", best)
+    if best == "auto" and dataset.features.ndim > 2:
+        _log.warning("Note: To count as images, features must be uint8 or lie in [0, 1].")
     return settings(*dict.fromkeys([best, *methods])), dataset, source, chosen
 
 

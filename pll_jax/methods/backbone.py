@@ -96,7 +96,9 @@ class Backbone:
         strides = config.backbone_strides or (2,) * len(widths)
         require_images(task, "The conv backbone")
         if len(strides) != len(widths):
-            raise InputError(f"backbone_strides needs one stride for each of the widths {widths}.")
+            raise InputError(
+                f"backbone_strides needs one stride for each of the widths {widths}, not {strides}."
+            )
         return cls(ConvNet(widths, strides))
 
     def init(self, key: PRNGKey, sample: Array) -> tuple[Array, State, State]:

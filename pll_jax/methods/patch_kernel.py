@@ -44,10 +44,15 @@ def build(config: PatchKernelConfig, task: Task) -> Solver:
         return max(min(config.landmarks, rows, MOST_KERNEL_VALUES // rows), 1)
 
     def check(candidates: np.ndarray) -> tuple[str, ...]:
-        count = count_landmarks(len(candidates))
-        if count == min(config.landmarks, len(candidates)):
-            return ()
-        return (f"To keep its kernel within 4 GB, patch_kernel takes only {count:,} landmarks.",)
+        notes, count = [], count_landmarks(len(candidates))
+        if count < min(config.landmarks, len(candidates)):
+            notes.append(f"To keep the kernel within 4 GB, it has only {count:,} landmarks.")
+        if (full := candidates.all(axis=1).mean()) > 0.1:
+            notes.append(
+                f"{full:.0%} of the rows have every class as a candidate. If that means "
+                "unlabelled, set_weight should be 0."
+            )
+        return tuple(notes)
 
     @jax.jit
     def place_kernel(filters: Array, images: Array, width: Array) -> State:

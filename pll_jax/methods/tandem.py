@@ -8,10 +8,12 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from jax import Array
 
 from pll_jax.methods import patch_kernel, single_loss
+from pll_jax.methods.backbone import Backbone, require_images
 from pll_jax.methods.classifier import ClassifierConfig
 from pll_jax.methods.options import with_options
 from pll_jax.training.config import setting
@@ -53,6 +55,10 @@ class Tandem:
 
 
 def build(config: TandemConfig, task: Task) -> Tandem:
+    require_images(task, "tandem")
+    # A faulty backbone must fail now, and not after the minutes that the teacher takes.
+    sample = np.zeros((2, *task.input_shape), np.float32)
+    jax.eval_shape(Backbone.of(config, task).init, jax.random.key(0), sample)
     teacher = patch_kernel.build(config, task)
     student = with_options(single_loss.build_cc(config, task), config, task)
 

@@ -126,6 +126,15 @@ def test_many_rows_get_fewer_landmarks_and_a_note(monkeypatch, caplog):
     assert "only 12 landmarks" in caplog.text
 
 
+@pytest.mark.parametrize(("unlabelled", "is_noted"), [(1, False), (12, True)])
+def test_many_unlabelled_rows_get_a_note(unlabelled, is_noted, caplog):
+    data = stripes((8, 8))
+    mask = np.eye(2, dtype=bool)[data.labels] | (np.arange(24) < unlabelled)[:, None]
+    with caplog.at_level(logging.WARNING):
+        fit(data.with_candidates(mask), **SMALL)
+    assert ("set_weight should be 0" in caplog.text) == is_noted
+
+
 def test_a_table_is_refused():
     with pytest.raises(InputError, match="patch_kernel needs images"):
         fit(blobs())

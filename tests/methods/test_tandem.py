@@ -47,6 +47,12 @@ def test_a_run_that_lost_its_model_resumes_to_the_same_one(folder, tmp_path):
     assert_trees_equal(resumed._state, pll_jax.load_model(folder)._state)
 
 
+def test_a_faulty_backbone_is_refused_before_the_teacher_is_fitted(capsys):
+    with pytest.raises(InputError, match=r"widths \(8, 16\), not \(1, 2, 2, 1\)"):
+        pll_jax.fit(DATA, "tandem", settings={"backbone_widths": (8, 16)})
+    assert "kernel" not in capsys.readouterr().err
+
+
 def test_a_table_is_refused():
-    with pytest.raises(InputError, match="needs images"):
+    with pytest.raises(InputError, match="tandem needs images"):
         pll_jax.fit(blobs(), "tandem", progress=False)

@@ -4,11 +4,13 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pll_jax
+from pll_jax.cli.main import main
 from tests.helpers import assert_trees_equal
-from tests.stored.write import DATA, IMAGES, TABLE
+from tests.stored.write import DATA, IMAGES, PHOTOS, TABLE
 
 
 @pytest.fixture(scope="module", params=["format-1.zip"])
@@ -20,13 +22,29 @@ def stored(request, tmp_path_factory):
         return folder, dict(expected)
 
 
+def assert_close(logits, expected, name=""):
+    np.testing.assert_allclose(logits, expected, atol=2e-3 * np.abs(expected).max(), err_msg=name)
+
+
 def test_models(stored):
     folder, expected = stored
-    methods = expected.keys() - {"estimator"}
+    methods = expected.keys() - {"estimator", "photos"}
     assert len(methods) >= 19
     for method in sorted(methods):
         logits = pll_jax.load_model(folder / f"{method}.npz").logits(IMAGES)
-        np.testing.assert_allclose(logits, expected[method], atol=0.01, err_msg=method)
+        assert_close(logits, expected[method], method)
+
+
+def test_a_model_of_large_colour_images(stored):
+    folder, expected = stored
+    assert_close(pll_jax.load_model(folder / "photos.npz").logits(PHOTOS), expected["photos"])
+
+
+def test_a_model_of_the_command_with_its_columns_and_labels(stored, monkeypatch):
+    monkeypatch.chdir(stored[0])
+    main(["predict", "birds.npz", "birds.csv", "--output=again.csv"])
+    now, then = (pd.read_csv(name) for name in ("again.csv", "predicted.csv"))
+    pd.testing.assert_frame_equal(now[then.columns], then, atol=2e-3)
 
 
 def test_an_estimator(stored):

@@ -3,6 +3,8 @@
 python -m tests.stored.write
 """
 
+import contextlib
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import pll_jax
+from pll_jax.cli.main import main
 from pll_jax.methods.registry import configure, method_names
 from pll_jax.model_file import FORMAT_VERSION
 
@@ -20,6 +23,8 @@ IMAGES = ((np.arange(24 * 16) * 37 % 101).reshape(24, 4, 4) + 70 * LABELS[:, Non
 MASK = np.eye(3, dtype=bool)[LABELS] | (np.arange(24)[:, None] % 5 == np.arange(3))
 DATA = pll_jax.Dataset(IMAGES, MASK, labels=LABELS)
 TABLE = IMAGES[:, 0]
+# Large enough to be shrunk, and for patches above the least size.
+PHOTOS = (np.arange(24 * 40 * 36 * 3) ** 2 % 251).reshape(24, 40, 36, 3).astype(np.uint8)
 
 
 def tiny(method):
@@ -42,7 +47,17 @@ def write(folder):
         settings={"budget": 2, "folds": 2}, random_state=0
     ).fit(TABLE, MASK)
     estimator.save(folder / "estimator.npz")
-    np.savez(folder / "expected.npz", estimator=estimator.predict_proba(TABLE), **expected)
+    expected["estimator"] = estimator.predict_proba(TABLE)
+    photos = pll_jax.fit(pll_jax.Dataset(PHOTOS, MASK), "tandem", settings=tiny("tandem"))
+    photos.save(folder / "photos.npz")
+    expected["photos"] = photos.logits(PHOTOS)
+    np.savez(folder / "expected.npz", **expected)
+    with contextlib.chdir(folder):
+        main(["sample", "birds.csv", "--rows=40"])
+        main(["fit", "birds.csv", "--output_dir=fitted", "--method=sure", "--folds=2"])
+        Path("fitted/model.npz").rename("birds.npz")
+        shutil.rmtree("fitted")
+        main(["predict", "birds.npz", "birds.csv", "--output=predicted.csv"])
 
 
 if __name__ == "__main__":
