@@ -27,10 +27,10 @@ def write_history(folder: Path, histories: Sequence[History]) -> None:
 
 
 def _plot_curves(path: Path, curves: Mapping[str, np.ndarray]) -> None:
-    rows = math.ceil(len(curves) / _COLUMNS)
-    with png_figure(path, width=3 * _COLUMNS, height=2.4 * rows) as figure:
+    rows, columns = math.ceil(len(curves) / _COLUMNS), min(len(curves), _COLUMNS)
+    with png_figure(path, width=3 * columns, height=2.4 * rows) as figure:
         for index, (name, values) in enumerate(curves.items(), start=1):
-            axes = figure.add_subplot(rows, _COLUMNS, index, title=name, xlabel="epoch")
+            axes = figure.add_subplot(rows, columns, index, title=name, xlabel="epoch")
             epochs = np.arange(1, values.shape[1] + 1)
             axes.plot(epochs, values.T, color="0.8", linewidth=0.6)
             axes.plot(epochs, values.mean(axis=0), marker=".", markersize=3)
