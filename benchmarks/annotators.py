@@ -21,9 +21,9 @@ from sklearn.preprocessing import StandardScaler
 
 import pll_jax
 from pll_jax._base.files import read_json, write_json
-from pll_jax.data.tables.files import read_file
-from pll_jax.data.tables.layout import Layout
 from pll_jax.features.inputs import Inputs
+from pll_jax.reading.files import read_file
+from pll_jax.reading.layout import Layout
 
 SETS = ("labelme", "music", "cifar10n", "banking77")
 RIVALS = ("majority_vote", "dawid_skene", "cleanlab")

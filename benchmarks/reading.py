@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.processes import fresh_process, peak_bytes
-from pll_jax.data.tables.files import read_file
-from pll_jax.data.tables.layout import Layout
+from pll_jax.reading.files import read_file
+from pll_jax.reading.layout import Layout
 
 _NUMBERS, _ROUNDS = 30, 3
 

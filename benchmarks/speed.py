@@ -27,7 +27,7 @@ from benchmarks.workloads import WORKLOADS
 from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import write_json
 from pll_jax.cli import command
-from pll_jax.training.folders import claim, environment
+from pll_jax.fitting.folders import claim, environment
 
 FLAGS = flags.FLAGS
 Metrics = dict[str, Any]

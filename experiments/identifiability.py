@@ -18,12 +18,12 @@ from pll_jax.cli import experiment_flags, sweeps
 from pll_jax.data.candidates import require_parameters
 from pll_jax.data.dataset import with_test_split
 from pll_jax.features.scaling import are_pixels
+from pll_jax.fitting.folders import METRICS_FILE, claim, environment
 from pll_jax.report.factors import plot_factors
 from pll_jax.report.latents import plot_interventions
 from pll_jax.studies.experiment import Metrics, data_digest
 from pll_jax.studies.latent_study import MODELS, Study
 from pll_jax.studies.stored_cells import with_stored_seeds
-from pll_jax.training.folders import METRICS_FILE, claim, environment
 
 FLAGS = flags.FLAGS
 

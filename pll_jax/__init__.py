@@ -3,11 +3,6 @@
 import lazy_loader
 
 from pll_jax._base import __version__ as __version__
-from pll_jax._base.interrupts import keep_interrupts
-from pll_jax._base.old_names import keep_old_modules
 
 # The names in __init__.pyi are imported on first use, so `import pll_jax.losses` stays light.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-keep_interrupts()
-keep_old_modules()

@@ -16,23 +16,20 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pll_jax._base.errors import InputError, name_rows
 from pll_jax._base.files import PathLike
 from pll_jax._base.limits import MOST_VALUES, require_at_most
-from pll_jax._base.old_names import keep_old_config_names
+from pll_jax._base.text import listed
 from pll_jax._base.validation import as_seed
-from pll_jax.data.annotations import Annotations
-from pll_jax.data.candidate_encoder import CandidateEncoder, known_candidates, label_array
-from pll_jax.data.tables.layout import Layout
-from pll_jax.data.tables.raw_columns import raw_columns_of
-from pll_jax.data.tables.vote_frame import votes_of_columns
-from pll_jax.data.text import listed
 from pll_jax.features.inputs import Inputs
 from pll_jax.features.task import task_of
 from pll_jax.fitting.labels import encode_rows, fit_with_posterior, settings_for
 from pll_jax.fitting.plan import Plan
+from pll_jax.labels.annotations import Annotations
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike, Noise
 from pll_jax.models.loading import load_model
 from pll_jax.models.model_file import as_json
-
-keep_old_config_names()
+from pll_jax.reading.candidate_encoder import CandidateEncoder, known_candidates, label_array
+from pll_jax.reading.layout import Layout
+from pll_jax.reading.raw_columns import raw_columns_of
+from pll_jax.reading.vote_frame import votes_of_columns
 
 _FOLDS = 5
 _SORT_CLASSES = (
@@ -219,16 +216,6 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.search.get(
             "explanation", f"Trained {self.model_.method}, with no search."
         )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_source" in state and "model_" in state:  # From a joblib file of release 0.1.0.
-            model, reading = state["model_"], {n: state.pop(f"_{n}") for n in ("columns", "source")}
-            pipeline, posterior = (
-                dataclasses.replace(model._pipeline, **reading),
-                state.get("posterior_"),
-            )
-            state["model_"] = dataclasses.replace(model, _pipeline=pipeline, _posterior=posterior)
-        super().__setstate__({"encoder": None, "noise": None, "annotators": False} | state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")

@@ -14,14 +14,14 @@ import numpy as np
 
 with atheris.instrument_imports(include=["pll_jax"]):
     from pll_jax._base.errors import InputError
-    from pll_jax.data.readers.idx import read_idx
-    from pll_jax.data.readers.labelled_text import read_labelled_text
-    from pll_jax.data.tables.files import read_file
-    from pll_jax.data.tables.layout import Layout
-    from pll_jax.data.tables.survey import survey
+    from pll_jax.data.sources.idx import read_idx
+    from pll_jax.data.sources.labelled_text import read_labelled_text
+    from pll_jax.reading.files import read_file
+    from pll_jax.reading.layout import Layout
+    from pll_jax.reading.survey import survey
 
-from tests.data.tables.test_exports import FORMS
-from tests.data.tables.test_sheets import SAME
+from tests.reading.test_exports import FORMS
+from tests.reading.test_sheets import SAME
 
 _VARIABLES = "data X partial_target candidates target y class_names ids test_data test_target"
 _VARIABLES += " test_candidates u_data other"

@@ -32,20 +32,22 @@ FILES = {
     "new_solver": """
         import jax.numpy as jnp
         from pll_jax import BaseConfig, Solver
-        from pll_jax.methods._shared.definition import Entry
+        from pll_jax.methods._shared.definition import MethodDefinition
 
         solver = Solver(
             fit=lambda key, x, mask, hyper: {"weights": jnp.linalg.lstsq(x, 1.0 * mask)[0]},
             logits=lambda state, x: x @ state["weights"],
         )
-        DEFINITION = Entry("new_solver", lambda config, task: solver, config=BaseConfig())
+        DEFINITION = MethodDefinition("new_solver", lambda *_: solver, config=BaseConfig())
     """,
     "new_ensemble": """
         from pll_jax import BaseConfig
-        from pll_jax.methods._shared.definition import Entry, Portfolio
+        from pll_jax.methods._shared.definition import MethodDefinition, Portfolio
 
         trials = Portfolio([("plknn", {"neighbours": 5}), ("plknn", {"scaling": "root"})], folds=2)
-        DEFINITION = Entry("new_ensemble", None, config=BaseConfig(), portfolio=lambda *_: trials)
+        DEFINITION = MethodDefinition(
+            "new_ensemble", None, config=BaseConfig(), portfolio=lambda *_: trials
+        )
     """,
 }
 

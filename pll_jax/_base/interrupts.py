@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 
-def keep_interrupts() -> None:
+@contextmanager
+def kept_interrupts() -> Iterator[None]:
     """Python drops a KeyboardInterrupt that lands in a callback of the garbage collector. JAX has
     one, which runs all the time while modules load. This raises the interrupt again."""
     earlier_hook = sys.unraisablehook
@@ -21,6 +22,10 @@ def keep_interrupts() -> None:
             earlier_hook(dropped)
 
     sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = earlier_hook
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import NoReturn
 from absl import app, flags, logging as absl_logging
 
 from pll_jax._base.errors import DivergenceError, InputError
+from pll_jax._base.interrupts import kept_interrupts
 
 _CLOSED_PIPE = 141
 
@@ -41,7 +42,8 @@ def reporting(*, interrupted: str) -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        yield
+        with kept_interrupts():
+            yield
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,12 +6,12 @@ import dataclasses
 from pll_jax._base.errors import InputError
 from pll_jax.cli.main import layout_of
 from pll_jax.cli.settings import parse_settings
-from pll_jax.data.tables.files import read_file
-from pll_jax.data.tables.survey import survey, survey_text
 from pll_jax.features.inputs import Inputs
 from pll_jax.fitting.folds import count_units
 from pll_jax.fitting.labels import settings_for
 from pll_jax.fitting.plan import usual_budget
+from pll_jax.reading.files import read_file
+from pll_jax.reading.survey import survey, survey_text
 from pll_jax.report.comparison import compare, criteria_table
 from pll_jax.report.formats import to_text
 

@@ -23,11 +23,11 @@ with command.reporting(interrupted="Interrupted."):
 from pll_jax.cli import runtime
 from pll_jax.cli.settings import parse_settings, parse_value
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.sources.named import load_dataset
-from pll_jax.data.tables.layout import Layout
 from pll_jax.features.inputs import on_encoder_features
 from pll_jax.features.scaling import are_pixels
 from pll_jax.methods.registry import BUILT_IN, lookup
+from pll_jax.reading.layout import Layout
+from pll_jax.reading.loading import load_dataset
 from pll_jax.studies.candidate_sources import GENERATORS, CandidateSource, read_mask
 from pll_jax.studies.experiment import Experiment, Metrics
 from pll_jax.studies.planning import GENERATOR_OF, generator_of, usual_source

@@ -5,10 +5,10 @@ import textwrap
 
 from pll_jax.cli.main import layout_of
 from pll_jax.cli.settings import parse_settings
-from pll_jax.data.tables.survey import survey_text
 from pll_jax.models.model_file import MODEL_FILE
-from pll_jax.report.fit_file import ANNOTATORS_FILE, LABELS_FILE, FileRun
+from pll_jax.reading.survey import survey_text
 from pll_jax.report.fit_page import QUALITY, summary
+from pll_jax.workflows.fit_file import ANNOTATORS_FILE, LABELS_FILE, FileRun
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -4,8 +4,8 @@ import argparse
 import json
 
 from pll_jax.cli.main import layout_of
-from pll_jax.data.tables.files import read_file
-from pll_jax.data.tables.survey import survey, survey_text
+from pll_jax.reading.files import read_file
+from pll_jax.reading.survey import survey, survey_text
 
 
 def run(arguments: argparse.Namespace) -> None:

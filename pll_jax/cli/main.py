@@ -9,7 +9,7 @@ from typing import NoReturn
 from pll_jax._base import __version__
 from pll_jax._base.errors import InputError
 from pll_jax.cli import command
-from pll_jax.data.tables.layout import Layout
+from pll_jax.reading.layout import Layout
 
 _FILE = "A CSV, TSV, xlsx, .mat or .npz file, or a folder of images with a table that lists them."
 _DESCRIPTION = """\

@@ -9,7 +9,7 @@ import numpy as np
 from pll_jax._base.errors import InputError
 from pll_jax._base.mapped import pick
 from pll_jax._base.validation import as_candidates, as_features, as_groups, as_labels
-from pll_jax.data.annotations import Annotations
+from pll_jax.labels.annotations import Annotations
 
 
 @dataclasses.dataclass(frozen=True, init=False, eq=False, repr=False)

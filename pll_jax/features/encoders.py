@@ -10,13 +10,13 @@ from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import cache_dir
 from pll_jax._base.identity import digest
 from pll_jax._base.progress import Progress
-from pll_jax.data.readers.images import FULL_WHITE
 from pll_jax.features import encoder_folders, published_encoders
 from pll_jax.features.feature_cache import FeatureCache
 from pll_jax.features.image_encoding import Images
 from pll_jax.features.published_encoders import DEFAULTS, PUBLISHED, Kind
 from pll_jax.features.text_encoding import Texts
 from pll_jax.networks.dinov2 import Dinov2
+from pll_jax.reading.formats.images import FULL_WHITE
 
 # How items become features, weights aside. A change that alters any feature takes a new number,
 # and the old way stays for the stored models that name it.

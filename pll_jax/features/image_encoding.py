@@ -16,9 +16,9 @@ from PIL import Image
 from pll_jax._base.errors import InputError
 from pll_jax._base.progress import with_progress
 from pll_jax._base.validation import as_features, as_pixels
-from pll_jax.data.readers.images import image_digest, read_image
 from pll_jax.features.encoder_folders import read_network, read_params
 from pll_jax.networks.dinov2 import Dinov2
+from pll_jax.reading.formats.images import image_digest, read_image
 
 # The preprocessing that DINOv2 was published with.
 _SIDE, _SIDE_BEFORE_CROP = 224, 256

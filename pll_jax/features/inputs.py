@@ -10,13 +10,13 @@ import pandas as pd
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import MOST_VALUES, require_at_most
+from pll_jax._base.text import listed
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.readers.images import white_of
-from pll_jax.data.tables.columns import ColumnEncoder
-from pll_jax.data.tables.raw_columns import RawKind
-from pll_jax.data.text import listed
 from pll_jax.features.encoders import Encoder, choose_encoder
 from pll_jax.features.scaling import are_pixels
+from pll_jax.reading.columns import ColumnEncoder
+from pll_jax.reading.formats.images import white_of
+from pll_jax.reading.raw_columns import RawKind
 
 _ARRAY = ""  # In the place of a column's name, for an array of images.
 _LEAST_PHOTO_SIDE = 32

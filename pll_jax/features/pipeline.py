@@ -11,16 +11,16 @@ import pandas as pd
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.files import PathLike
+from pll_jax._base.text import NameIndex
 from pll_jax._base.validation import as_features, as_pixels
-from pll_jax.data.tables.columns import ColumnEncoder
-from pll_jax.data.tables.examples import Examples
-from pll_jax.data.tables.files import read_examples
-from pll_jax.data.tables.layout import Layout
-from pll_jax.data.text import NameIndex
 from pll_jax.features.encoders import Encoder
 from pll_jax.features.inputs import Inputs
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
+from pll_jax.reading.columns import ColumnEncoder
+from pll_jax.reading.examples import Examples
+from pll_jax.reading.files import read_examples
+from pll_jax.reading.layout import Layout
 
 _log = logging.getLogger(__name__)
 

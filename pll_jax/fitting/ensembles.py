@@ -11,14 +11,14 @@ from pll_jax._base.evidence import posterior_of
 from pll_jax._base.mapped import pick
 from pll_jax._base.progress import with_progress
 from pll_jax.features.scaling import Scaler
-from pll_jax.fitting.annotators import describe_annotators
 from pll_jax.fitting.folds import cross_fitting_splits
-from pll_jax.fitting.label_noise import LabelModel, learn_labels
 from pll_jax.fitting.record import describe
 from pll_jax.fitting.search import FitJobs, Search, Trial
 from pll_jax.fitting.trials import Trials
+from pll_jax.labels.annotators import describe_annotators
+from pll_jax.labels.coverage import coverage_thresholds
+from pll_jax.labels.label_noise import LabelModel, learn_labels
 from pll_jax.methods._shared.definition import Portfolio
-from pll_jax.metrics.coverage import coverage_thresholds
 from pll_jax.metrics.pooling import Pool, fit_pool, informative, set_likelihood
 from pll_jax.training.learner import Fitted, Job, Run
 
@@ -53,7 +53,7 @@ class Ensemble:
         if whole.annotations:  # Votes say something even if they name every class.
             is_used[whole.annotations.rows] = True
         given, started = whole.take(is_used), time.monotonic()
-        labels = learn_labels(given, self.portfolio.noise)
+        labels = learn_labels(given.evidence, given.annotations, self.portfolio.noise)
         search = Search(
             # With one length, the folds and the final fits share a compiled program.
             run=dataclasses.replace(
@@ -112,7 +112,7 @@ class Ensemble:
         """Learns the labels' noise and the `chosen` trials in turn, until neither moves."""
         for refits in range(_REFITS + 1):
             logits, earlier = _added(_pool(chosen, labels), chosen), labels
-            labels = learn_labels(given, self.portfolio.noise, logits)
+            labels = learn_labels(given.evidence, given.annotations, self.portfolio.noise, logits)
             search = dataclasses.replace(
                 search, jobs=[dataclasses.replace(given, evidence=labels.evidence)]
             )

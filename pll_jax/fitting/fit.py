@@ -15,6 +15,7 @@ from pll_jax._base.validation import as_seed
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
 from pll_jax.features.task import task_of
+from pll_jax.fitting.folders import CHECKPOINT_DIR, claim
 from pll_jax.fitting.jobs import fit_jobs, learner_of
 from pll_jax.fitting.plan import Plan
 from pll_jax.fitting.record import chosen_trials
@@ -23,7 +24,6 @@ from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import Point, lookup
 from pll_jax.models.model import Model
 from pll_jax.training.config import Grid
-from pll_jax.training.folders import CHECKPOINT_DIR, claim
 from pll_jax.training.learner import Fitted, Job, Run
 
 

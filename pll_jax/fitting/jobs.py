@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pll_jax._base.evidence import candidates_in
-from pll_jax.data.text import counted
+from pll_jax._base.text import counted
 from pll_jax.features.task import Task
 from pll_jax.fitting.ensembles import Ensemble
 from pll_jax.methods._shared.definition import MethodLike, Portfolio

@@ -11,16 +11,16 @@ from scipy.special import softmax
 from pll_jax._base.errors import InputError, name_rows
 from pll_jax._base.evidence import evidence_of, posterior_of
 from pll_jax.data.dataset import Dataset, candidates_of
-from pll_jax.data.tables.examples import TrainingExamples
 from pll_jax.features.inputs import Inputs
 from pll_jax.fitting.fit import run_on, whole_job
 from pll_jax.fitting.jobs import fit_jobs
 from pll_jax.fitting.plan import Plan
+from pll_jax.labels.coverage import coverage_thresholds
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import lookup
-from pll_jax.metrics.coverage import coverage_thresholds
 from pll_jax.metrics.criteria import covering_rate
 from pll_jax.models.model import Model
+from pll_jax.reading.examples import TrainingExamples
 
 
 def encode_rows(

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from pll_jax.methods._shared.definition import Entry, Noise, Portfolio, Step
+from pll_jax.methods._shared.definition import MethodDefinition, Noise, Portfolio, Step
 from pll_jax.methods.registry import grid_points
 from pll_jax.training.config import BaseConfig, setting
 
@@ -81,4 +81,4 @@ def portfolio(config: Config, pixels: bool) -> Portfolio:
     )
 
 
-DEFINITION = Entry("auto", None, config=Config(), portfolio=portfolio)
+DEFINITION = MethodDefinition("auto", None, config=Config(), portfolio=portfolio)

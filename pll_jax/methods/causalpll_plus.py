@@ -15,7 +15,7 @@ from pll_jax.features.scaling import Scaling
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import classifier, decoders
 from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import input_noise_and_dropout
 from pll_jax.methods._shared.steps import adjusted, as_method, first_state, gradient_step
 from pll_jax.networks.content_style_vae import ContentStyleVAE, Gaussian
@@ -176,7 +176,7 @@ def _build(config: Config, task: Task) -> Method:
     )
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "causalpll_plus",
     _build,
     config=Config(),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.linear import linear_logits, minimize, squared_hinge, with_bias
 from pll_jax.training.config import BaseConfig, regularisation_grid, setting
 from pll_jax.training.protocol import PRNGKey, State
@@ -41,6 +41,6 @@ def convex_loss(scores: Array, candidates: Array) -> Array:
     return squared_hinge(jnp.mean(scores, axis=-1, where=candidates)) + others
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "clpl", build, config=Config(), grid=regularisation_grid(["cost"], [1e-3], [1e-2], [1.0])
 )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.neighbours import nearest, nearest_others, over_rows
 from pll_jax.methods._shared.patches import unit_rows
 from pll_jax.methods._shared.quadratic import largest_row_sum, projected_descent, times
@@ -77,6 +77,6 @@ def _normalized(rows: Array) -> Array:
     return rows / rows.sum(axis=1, keepdims=True).clip(min=1e-12)
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "ipal", build, config=Config(), grid=regularisation_grid(["neighbours"], [5], [10], [20])
 )

@@ -18,7 +18,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.methods._shared.linear import with_bias
 from pll_jax.methods._shared.neighbours import nearest
@@ -130,7 +130,7 @@ def _minimize(x: Array, evidence: Array, targets: Array, penalty: float, iterati
     return jnp.asarray(unit * best.x.reshape(-1, classes), jnp.float32)
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "logistic",
     build,
     config=Config(),

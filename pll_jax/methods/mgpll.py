@@ -18,7 +18,7 @@ from pll_jax.features.task import Task
 from pll_jax.methods._shared.backbone import Backbone, NetworkConfig
 from pll_jax.methods._shared.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods._shared.classifier import STRENGTHS
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
 from pll_jax.methods._shared.steps import adjusted, as_method, first_state, with_options
 from pll_jax.networks.label_gan import Critics, Generators
@@ -283,7 +283,7 @@ _AS_PRINTED = (
     Config(objective="paper", weight_decay=0, input_noise=0),
     regularisation_grid(_REGULARISERS, (0, 0), (1e-5, 0.45), (3e-5, 0.9)),
 )
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "mgpll",
     _build,
     config=Config(),

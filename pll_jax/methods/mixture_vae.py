@@ -16,7 +16,7 @@ from pll_jax._base.errors import InputError
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import decoders
 from pll_jax.methods._shared.backbone import Backbone, NetworkConfig
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import input_noise_and_dropout
 from pll_jax.methods._shared.steps import adjusted, as_method, descend, first_state, with_options
 from pll_jax.networks.mixture_vae import MixtureVAE
@@ -200,4 +200,4 @@ def _build(config: Config, task: Task) -> Method:
     return as_method(config, task, init=init, step=step, logits=logits, **latents)
 
 
-DEFINITION = Entry("mixture_vae", _build, config=Config(), on_images=_ON_IMAGES)
+DEFINITION = MethodDefinition("mixture_vae", _build, config=Config(), on_images=_ON_IMAGES)

@@ -16,7 +16,7 @@ from jax import Array
 
 from pll_jax._base.errors import InputError
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.methods._shared.linear import minimize, squared_hinge, with_bias
 from pll_jax.training.config import BaseConfig, regularisation_grid, setting
@@ -169,6 +169,6 @@ def _blocks(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows, np.repeat(np.arange(len(counts)), counts)
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "paloc", build, config=Config(), grid=regularisation_grid(["cost"], [0.3], [3.0], [30.0])
 )

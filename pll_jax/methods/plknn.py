@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.neighbours import nearest
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import BaseConfig, regularisation_grid
@@ -34,6 +34,6 @@ def build(config: Config, _: Task) -> Solver:
     return Solver(fit=fit, logits=logits)
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "plknn", build, config=Config(), grid=regularisation_grid(["neighbours"], [5], [10], [20])
 )

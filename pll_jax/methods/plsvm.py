@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.linear import linear_logits
 from pll_jax.methods._shared.steps import as_method
 from pll_jax.training import config as settings
@@ -66,7 +66,7 @@ def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
     return {"weights": weights}, {}, info
 
 
-DEFINITION = Entry(
+DEFINITION = MethodDefinition(
     "plsvm",
     functools.partial(as_method, init=init, step=step, logits=logits),
     config=Config(),

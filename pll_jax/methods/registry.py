@@ -7,7 +7,7 @@ from typing import Any
 
 from pll_jax._base.errors import InputError, require_choice
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import Builder, Entry, MethodDefinition, MethodLike
+from pll_jax.methods._shared.definition import Builder, MethodDefinition, MethodLike
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
 from pll_jax.training.learner import Learner
 
@@ -47,7 +47,7 @@ BUILT_IN = [
 
 Point = dict[str, Any]  # The settings that a grid varies.
 
-_REGISTERED: dict[str, Entry] = {}
+_REGISTERED: dict[str, MethodDefinition] = {}
 
 
 def register_method(
@@ -71,11 +71,11 @@ def method_names() -> list[str]:
     return [*BUILT_IN, *_REGISTERED]
 
 
-def lookup(method: MethodLike) -> Entry:
+def lookup(method: MethodLike) -> MethodDefinition:
     if isinstance(method, MethodDefinition):
         if method.name in BUILT_IN:
             raise InputError(f"A method named {method.name!r} is registered already. Rename yours.")
-        return Entry(**vars(method))
+        return method
     require_choice("method", method, method_names(), otherwise="a MethodDefinition")
     if method in _REGISTERED:
         return _REGISTERED[method]

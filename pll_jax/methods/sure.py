@@ -10,7 +10,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import ridge
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.quadratic import onto_simplex
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import PRNGKey, State
@@ -53,4 +53,4 @@ def sharpen(outputs: Array, candidates: Array, strength: Array | float) -> Array
     return onto_simplex(outputs + strength / 2 * jax.nn.one_hot(best, outputs.shape[1]), candidates)
 
 
-DEFINITION = Entry("sure", build, config=Config(), grid=ridge.GRID)
+DEFINITION = MethodDefinition("sure", build, config=Config(), grid=ridge.GRID)

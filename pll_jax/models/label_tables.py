@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pll_jax.data.tables.examples import Examples, TrainingExamples
+from pll_jax.reading.examples import Examples, TrainingExamples
 
 
 def training_labels(examples: TrainingExamples, posterior: np.ndarray) -> pd.DataFrame:

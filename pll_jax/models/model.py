@@ -14,17 +14,17 @@ from pll_jax._base.evidence import evidence_of, posterior_of
 from pll_jax._base.files import PathLike
 from pll_jax._base.validation import as_candidates, as_features, as_labels
 from pll_jax.data.candidates import one_hot
-from pll_jax.data.tables.columns import ColumnEncoder
-from pll_jax.data.tables.layout import Layout
 from pll_jax.features.encoders import Encoder
 from pll_jax.features.pipeline import Pipeline
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
+from pll_jax.labels.coverage import prediction_sets
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import build_method, configure, lookup
-from pll_jax.metrics.coverage import prediction_sets
 from pll_jax.models.label_tables import predictions
 from pll_jax.models.model_file import write_model_file
+from pll_jax.reading.columns import ColumnEncoder
+from pll_jax.reading.layout import Layout
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.learner import Fitted, Run
 from pll_jax.training.programs import compiled, run_in_chunks
@@ -64,12 +64,6 @@ class Model:
     _rows: dict[str, Any] = dataclasses.field(default_factory=dict)  # As training left them.
     _posterior: np.ndarray | None = None  # Of the training rows' labels.
     _estimator: dict[str, Any] | None = None  # What it takes to open as a PartialLabelClassifier.
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_task" in state:  # From a joblib file of release 0.1.0.
-            pipeline = Pipeline(task=state.pop("_task"), scaler=state.pop("_scaler"))
-            state = {"search": {}, "_rows": {}, "_pipeline": pipeline} | state
-        vars(self).update(state)
 
     def __repr__(self) -> str:
         return f"Model({self.method!r}, {self._pipeline.task})"

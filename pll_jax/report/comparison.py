@@ -13,6 +13,7 @@ from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import PathLike, write_json
 from pll_jax._base.validation import as_seed
 from pll_jax.data.dataset import Dataset, candidates_of
+from pll_jax.fitting.folders import METRICS_FILE
 from pll_jax.fitting.search import DEFAULT_CRITERION
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.metrics.significance import LEVEL, tally
@@ -28,7 +29,6 @@ from pll_jax.studies.planning import Entrant, by_name, plan_of
 from pll_jax.studies.stored_cells import with_stored_seeds
 from pll_jax.studies.study import reuse_note, shared_folder
 from pll_jax.training.config import Grid
-from pll_jax.training.folders import METRICS_FILE
 
 _log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pll_jax.data.tables.examples import TrainingExamples
-from pll_jax.data.tables.survey import survey_lines
-from pll_jax.data.text import counted
+from pll_jax._base.text import counted
 from pll_jax.fitting.record import settings_text
+from pll_jax.reading.examples import TrainingExamples
+from pll_jax.reading.survey import survey_lines
 from pll_jax.report.canvas import png_figure
 from pll_jax.report.page import write_page
 from pll_jax.report.review import annotators, doubtful_rows, reliability

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pll_jax.data.readers.images import read_image, white_of
-from pll_jax.data.tables.examples import TrainingExamples
 from pll_jax.features.scaling import are_pixels
+from pll_jax.reading.examples import TrainingExamples
+from pll_jax.reading.formats.images import read_image, white_of
 from pll_jax.report.canvas import png_figure
 from pll_jax.report.formats import text_rows
 from pll_jax.report.table import Score, Table

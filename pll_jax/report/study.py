@@ -15,10 +15,10 @@ from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import PathLike, write_text
 from pll_jax._base.validation import as_seed
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.sources.named import load_dataset
 from pll_jax.fitting.fit import Epoch
 from pll_jax.fitting.search import DEFAULT_CRITERION
 from pll_jax.methods._shared.definition import MethodLike
+from pll_jax.reading.loading import load_dataset
 from pll_jax.report import formats, study_figures, study_tables
 from pll_jax.report.page import write_report
 from pll_jax.report.study_tables import Grouped, accuracy_table, results_frame

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pll_jax.data.text import counted
+from pll_jax._base.text import counted
 from pll_jax.metrics.significance import LEVEL, Verdict, holm, paired_t_test
 from pll_jax.report.ranks import rank_table
 from pll_jax.report.table import MARKS, Score, Table, Value, p_text, with_best

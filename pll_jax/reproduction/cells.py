@@ -12,9 +12,9 @@ from pll_jax._base.identity import digest
 from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.sources import mnist
 from pll_jax.data.sources.locations import data_root
-from pll_jax.data.sources.named import load_dataset
 from pll_jax.fitting.plan import Plan
 from pll_jax.methods.registry import lookup
+from pll_jax.reading.loading import load_dataset
 from pll_jax.training.config import Grid
 
 # KMNIST's 10,000 test images, split 8,000 to 2,000: for those who lack its training images.

@@ -10,8 +10,9 @@ from collections.abc import Callable, Collection, Sequence
 
 from pll_jax._base.errors import BusyError, InputError, log_failure
 from pll_jax._base.files import PathLike, write_json
+from pll_jax._base.text import counted
 from pll_jax.data.dataset import Dataset, candidates_of
-from pll_jax.data.text import counted
+from pll_jax.fitting.folders import METRICS_FILE
 from pll_jax.report.page import write_report
 from pll_jax.report.table import Table
 from pll_jax.reproduction import cells, image_table, leaderboard, real_tables, synthetic_table
@@ -21,7 +22,6 @@ from pll_jax.reproduction.store import Store
 from pll_jax.studies.candidate_sources import CandidateSource
 from pll_jax.studies.experiment import Experiment
 from pll_jax.studies.study import share_out
-from pll_jax.training.folders import METRICS_FILE
 
 PAPERS_TABLES: dict[str, Callable[[Results], Table]] = {
     "causalpll_1": image_table.accuracies,

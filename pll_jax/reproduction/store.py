@@ -11,10 +11,10 @@ from pll_jax._base.errors import InputError
 from pll_jax._base.files import read_json, require_format, write_text
 from pll_jax._base.identity import digest
 from pll_jax.data.dataset import Dataset
+from pll_jax.fitting.folders import claim
 from pll_jax.reproduction.cells import Cell, Scope
 from pll_jax.studies.experiment import Metrics
 from pll_jax.studies.scores import TOLERANCES
-from pll_jax.training.folders import claim
 
 CELLS_FILE = "cells.json"
 FORMAT_VERSION = 1

@@ -13,6 +13,7 @@ import numpy as np
 from pll_jax._base.errors import InputError
 from pll_jax._base.files import read_json, write_array
 from pll_jax._base.identity import Identity, differences, digest, plain_name
+from pll_jax.fitting.folders import METRICS_FILE, SETTINGS_FILE, environment, require_identity
 from pll_jax.fitting.folds import assign_folds
 from pll_jax.metrics.significance import paired_t_test
 from pll_jax.studies.candidate_sources import CandidateSource
@@ -20,7 +21,6 @@ from pll_jax.studies.cross_validation import FOLDS_FILE
 from pll_jax.studies.experiment import CANDIDATES_FILE, Experiment, Metrics, paired_scores
 from pll_jax.studies.stored_cells import finished_cells, stored_identity, with_stored_seeds
 from pll_jax.studies.study import Cell, attempt, cell_of, share_out
-from pll_jax.training.folders import METRICS_FILE, SETTINGS_FILE, environment, require_identity
 
 
 def comparison_identity(experiments: Sequence[Experiment]) -> Identity:

@@ -13,6 +13,7 @@ from pll_jax._base.validation import as_seed
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.task import task_of
 from pll_jax.fitting.fit import OnEpoch, follow_plan, training_digest, whole_job
+from pll_jax.fitting.folders import claim
 from pll_jax.fitting.folds import assign_folds
 from pll_jax.fitting.plan import Plan
 from pll_jax.fitting.search import DEFAULT_CRITERION
@@ -20,7 +21,6 @@ from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.models.model import Model
 from pll_jax.studies.scores import fold_metrics
 from pll_jax.training.config import Grid
-from pll_jax.training.folders import claim
 
 FOLDS_FILE = "folds.npy"
 

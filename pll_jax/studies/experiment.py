@@ -18,6 +18,14 @@ from pll_jax._base.identity import Identity, default_folder, digest
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.scaling import are_pixels
 from pll_jax.fitting.fit import Epoch, OnEpoch, follow_plan, run_on, whole_job
+from pll_jax.fitting.folders import (
+    CHECKPOINT_DIR,
+    METRICS_FILE,
+    SETTINGS_FILE,
+    claim,
+    environment,
+    require_identity,
+)
 from pll_jax.fitting.folds import assign_folds
 from pll_jax.fitting.jobs import fit_jobs
 from pll_jax.fitting.plan import Plan
@@ -31,14 +39,6 @@ from pll_jax.studies.epochs import EPOCHS_FILE, EpochScores
 from pll_jax.studies.predictions import write_predictions
 from pll_jax.studies.scores import split_metrics
 from pll_jax.studies.stored_cells import copy_cell, stored_identity, with_stored_seeds
-from pll_jax.training.folders import (
-    CHECKPOINT_DIR,
-    METRICS_FILE,
-    SETTINGS_FILE,
-    claim,
-    environment,
-    require_identity,
-)
 from pll_jax.training.parallel import separate_devices
 
 CANDIDATES_FILE = "candidates.npy"

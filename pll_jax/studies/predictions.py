@@ -11,7 +11,7 @@ import scipy.sparse
 
 from pll_jax._base.files import atomic_write
 from pll_jax.data.dataset import Dataset
-from pll_jax.training.folders import FORMAT_VERSION
+from pll_jax.fitting.folders import FORMAT_VERSION
 
 PREDICTIONS_FILE = "predictions.npz"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from pll_jax._base.errors import InputError
 from pll_jax._base.files import atomic_write, read_json
 from pll_jax._base.identity import Identity, digest
-from pll_jax.training.folders import METRICS_FILE, SETTINGS_FILE
+from pll_jax.fitting.folders import METRICS_FILE, SETTINGS_FILE
 
 _HOMES = (".", "seed-*", "methods/*", "methods/*/seed-*", "cells/*")
 _OWN_FILES = (

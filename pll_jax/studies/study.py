@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, TypeVar
 from pll_jax._base.errors import BusyError, DivergenceError, InputError, log_failure
 from pll_jax._base.files import PathLike, read_json
 from pll_jax._base.identity import Identity, digest, plain_name
-from pll_jax.data.text import counted
+from pll_jax._base.text import counted
+from pll_jax.fitting.folders import METRICS_FILE, claim
 from pll_jax.studies.experiment import CANDIDATES_FILE, CallbackError, Experiment, Metrics
 from pll_jax.studies.stored_cells import finished_cells, stored_identity
 from pll_jax.training import hosts
-from pll_jax.training.folders import METRICS_FILE, claim
 
 Point = Mapping[str, Any]  # A value of each swept name.
 Item = TypeVar("Item")

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pll_jax.data.annotations import Annotations
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
+from pll_jax.labels.annotations import Annotations
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.protocol import State
 

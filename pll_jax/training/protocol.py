@@ -1,7 +1,7 @@
 """What the pure functions of a method take and return. Each of these types is a pytree."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -84,14 +84,6 @@ class Batch:
     def candidates(self) -> Array:
         """The boolean mask of the candidates, ``[B, C]``."""
         return candidates_in(self.evidence)
-
-    # Users' steps may treat a batch as a named tuple.
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.features, self.candidates, self.ids, self.rows))
-
-    def _replace(self, *, candidates: Array | None = None, **changes: Any) -> "Batch":
-        changes |= {} if candidates is None else {"evidence": losses.candidate_evidence(candidates)}
-        return dataclasses.replace(self, **changes)
 
 
 @jax.tree_util.register_dataclass

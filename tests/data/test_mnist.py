@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from pll_jax import InputError, load_dataset
-from pll_jax.data.readers.idx import read_idx
 from pll_jax.data.sources import download, mnist
+from pll_jax.data.sources.idx import read_idx
 
 IMAGES = np.random.default_rng(0).integers(256, size=(12, 5, 4), dtype=np.uint8)
 LABELS = np.arange(12, dtype=np.uint8) % 10

@@ -6,8 +6,8 @@ import pytest
 
 import pll_jax
 from pll_jax import InputError
+from pll_jax.fitting.folders import claim
 from pll_jax.models import model_file
-from pll_jax.training.folders import claim
 from tests.helpers import blobs, contents
 
 DATASET = blobs()

@@ -304,9 +304,9 @@ def _register_probes(found):
 
 
 def _of_the_release():
-    from pll_jax.data.sources.named import _LOADERS
-    from pll_jax.data.tables.layout import Layout
     from pll_jax.methods.registry import method_names
+    from pll_jax.reading.layout import Layout
+    from pll_jax.reading.loading import _LOADERS
 
     titles = [f"{method} on {kind}" for method in method_names() for kind in DATA]
     titles += [f"mgpll on {kind} with objective=paper" for kind in DATA]

@@ -3,7 +3,6 @@
 import zipfile
 from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +10,6 @@ import pytest
 import pll_jax
 from pll_jax.cli.main import main
 from tests.helpers import assert_trees_equal
-from tests.stored import write_joblib
 from tests.stored.write import DATA, IMAGES, PHOTOS, TABLE
 
 
@@ -62,15 +60,3 @@ def test_a_checkpoint(stored):
     resumed = pll_jax.fit(DATA, "causalpll", settings=settings, output_dir=folder / "run")
     assert_trees_equal(resumed._state["params"], original._state["params"])
     assert resumed.train_seconds == original.train_seconds  # So it was not trained again.
-
-
-@pytest.mark.parametrize("name", ["search", "auto", "lws"])
-def test_an_estimator_that_joblib_stored(name, tmp_path):
-    with zipfile.ZipFile(write_joblib.ARCHIVE) as archive:
-        estimator, probabilities, score = joblib.load(archive.extract(f"{name}.joblib", tmp_path))
-    frame, mask = write_joblib.FRAME, write_joblib.MASK
-    np.testing.assert_allclose(estimator.predict_proba(frame), probabilities, atol=1e-3)
-    assert estimator.score(frame, mask) == pytest.approx(score, abs=1e-3)
-    getattr(estimator, "best_estimator_", estimator).save(tmp_path / "model.npz")
-    again = pll_jax.PartialLabelClassifier.load(tmp_path)
-    np.testing.assert_allclose(again.predict_proba(frame), probabilities, atol=1e-3)

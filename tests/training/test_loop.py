@@ -1,14 +1,12 @@
-import dataclasses
 import shutil
 
-import numpy as np
 import pytest
 
 from pll_jax import DivergenceError, InputError
 from pll_jax.training import checkpoints, loop
 from pll_jax.training.schedule import Schedule
 from tests.helpers import assert_trees_equal, contents
-from tests.training.probe import PROBE, TWO_PHASES, job, run, run_until_interrupted, whole_job
+from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
 
 
 @pytest.fixture
@@ -69,24 +67,6 @@ def test_a_folder_with_brackets_in_its_name_resumes(tmp_path, capsys, is_merged)
     assert "resuming after epoch 1" in capsys.readouterr().err
     assert_trees_equal((resumed.state, resumed.rows), (unbroken.state, unbroken.rows))
     assert contents(sibling) == others
-
-
-def test_a_users_step_may_treat_the_batch_as_a_named_tuple():
-    def step(key, state, batch, context):
-        features, candidates, ids, rows = batch._replace(features=-batch.features)
-        _, inverted, _, _ = batch._replace(candidates=~candidates)
-        seen = {"x": features[:, 0], "ids": ids, "mask": candidates, "inverted": inverted}
-        return state, seen | {"visits": rows["visits"] + 1}, {"loss": state["total"]}
-
-    def init_rows(mask):
-        zeros = dict.fromkeys(("x", "ids", "visits"), np.zeros(len(mask), np.float32))
-        return zeros | {"mask": ~mask, "inverted": mask}
-
-    mask = np.eye(2, dtype=bool)[np.arange(8) % 2]
-    method = dataclasses.replace(PROBE, step=step, init_rows=init_rows)
-    (fitted,) = run(whole_job(job().config, mask), method=method)
-    expected = {"x": -np.arange(8), "ids": np.arange(8), "mask": mask, "inverted": ~mask}
-    assert_trees_equal(fitted.rows, expected | {"visits": 3})
 
 
 def test_a_terminal_gets_a_bar(capsys, monkeypatch):

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from pll_jax._base.errors import InputError
-from pll_jax.data.annotations import Annotations
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.data.sources.download import download
 from pll_jax.data.sources.locations import find_files
+from pll_jax.labels.annotations import Annotations
 
 ARCHIVE = "cifar-10-binary.tar.gz"
 SHA256 = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"

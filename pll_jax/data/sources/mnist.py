@@ -8,8 +8,8 @@ from pathlib import Path
 from pll_jax._base.errors import InputError
 from pll_jax._base.identity import digest
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.readers.idx import read_idx
 from pll_jax.data.sources.download import download
+from pll_jax.data.sources.idx import read_idx
 from pll_jax.data.sources.locations import plain, walk
 from pll_jax.data.sources.tfds import find_prepared, read_prepared
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from pll_jax._base.errors import InputError
 from pll_jax.data.dataset import Dataset
-from pll_jax.data.readers.labelled_text import read_labelled_text
 from pll_jax.data.sources.download import download
+from pll_jax.data.sources.labelled_text import read_labelled_text
 from pll_jax.data.sources.locations import find_files
 
 _URL = "https://archive.ics.uci.edu/ml/machine-learning-databases"

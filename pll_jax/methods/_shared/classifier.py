@@ -16,7 +16,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.features.scaling import Scaling
 from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
-from pll_jax.methods._shared.definition import Entry
+from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import input_noise_and_dropout
 from pll_jax.methods._shared.steps import adjusted, as_method, first_state
 from pll_jax.networks.mlp import MLP
@@ -117,11 +117,11 @@ def baseline(
     on_images: Mapping[str, Any] | None = None,
     full_recipe: Mapping[str, Any] | None = None,
     **functions: Any,
-) -> Entry:
+) -> MethodDefinition:
     """The definition of a deep baseline. `functions` join or replace `init` and `logits`."""
     functions = {"init": init, "logits": logits, **functions}
     build = functools.partial(as_method, **functions)
-    return Entry(
+    return MethodDefinition(
         name,
         build,
         config=config,

@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pll_jax._base.errors import InputError
 from pll_jax.features.task import Task
+from pll_jax.labels.label_noise import Noise
 from pll_jax.training.config import BaseConfig, Config, Grid
 from pll_jax.training.learner import Learner
 
@@ -14,7 +15,7 @@ Builder = Callable[[Any, Task], Learner]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MethodDefinition:
-    """A method of your own. It goes wherever a method's name does, into worker processes too.
+    """A method, built in or your own. It goes wherever a name does, into worker processes too.
 
     Attributes:
         name: What tables and stored files call it. It may not be a built-in method's name.
@@ -23,6 +24,13 @@ class MethodDefinition:
         config: The default settings: a `Config`, for a solver a `BaseConfig`, or an instance of a
             subclass.
         grid: The settings that a search chooses among by default; see `cross_validate`.
+        on_images: Changes to the defaults where the data is images. They come without a grid.
+        variants: Other defaults and another grid, for when a ``(setting, value)`` is given.
+        full_recipe: The settings that ``--preset=full`` changes.
+        uses_true_labels: Whether it gets each row's true label as its only candidate.
+        uses_unlabelled: Whether ``auto`` gives it the unlabelled rows too.
+        portfolio: For an ensemble, in the place of `build`: its trials, from the config and from
+            whether the data is images.
         revision: Raise it when the same settings give other results, so that stored ones are not
             taken for the new.
     """
@@ -32,6 +40,12 @@ class MethodDefinition:
     _: dataclasses.KW_ONLY
     config: BaseConfig = dataclasses.field(default_factory=Config)
     grid: Grid = ()
+    on_images: Mapping[str, Any] | None = None
+    variants: Mapping[tuple[str, str], tuple[BaseConfig, Grid]] | None = None
+    full_recipe: Mapping[str, Any] | None = None
+    uses_true_labels: bool = False
+    uses_unlabelled: bool = False
+    portfolio: "Callable[[Any, bool], Portfolio] | None" = None
     revision: int = 1
 
     def __post_init__(self) -> None:
@@ -39,7 +53,6 @@ class MethodDefinition:
             raise InputError(f"config must be an instance, such as Config(), not {self.config!r}.")
 
 
-Noise = Literal["auto"] | float
 MethodLike = str | MethodDefinition
 # A method to try, and changes to the best settings that it has had so far.
 Step = tuple[MethodLike, Mapping[str, Any]]
@@ -66,17 +79,3 @@ class Portfolio(NamedTuple):
         first = self.for_votes if votes and self.for_votes else self.steps
         added = self.for_unlabelled if unlabelled else ()
         return [*first[:_BEFORE_UNLABELLED], *added, *first[_BEFORE_UNLABELLED:]][: self.budget]
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Entry(MethodDefinition):
-    """A definition, with what only built-in methods need."""
-
-    uses_true_labels: bool = False
-    uses_unlabelled: bool = False
-    on_images: Mapping[str, Any] | None = None  # Other defaults, which come without a grid.
-    full_recipe: Mapping[str, Any] | None = None  # What --preset=full changes, on images.
-    # Other defaults and another grid, for when a setting has a given value.
-    variants: Mapping[tuple[str, str], tuple[BaseConfig, Grid]] | None = None
-    # For an ensemble, in the place of `build`. It takes the config and whether the data is images.
-    portfolio: Callable[[Any, bool], Portfolio] | None = None

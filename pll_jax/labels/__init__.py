@@ -1,0 +1,1 @@
+"""What the labels say: models of votes and of noisy sets, and calibration. No JAX, no files."""

@@ -1,0 +1,90 @@
+"""Finds and reads the columns of a table that has one for each annotator."""
+
+import collections
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pll_jax._base.text import counted, listed, squeezed, words
+from pll_jax.reading import roles
+from pll_jax.reading.label_sets import labels_in
+from pll_jax.reading.numbers import is_number
+from pll_jax.reading.sheet import Column, Sheet
+from pll_jax.reading.votes import VoteCells
+
+_NAME = re.compile(
+    r"(annotator|rater|worker|coder|labell?er|grader|judge|expert|observer|reviewer)"
+    r"(?: |(?=\d|[a-z]$))(\w+(?: \w+){0,2})"
+)
+_FILLERS = {"label", "labels", "class", "vote", "answer", "choice", "by"}
+# These make a column one about the annotators, such as worker_id or rater1_confidence.
+_ABOUT = re.compile(
+    r"\b(ids?|names?|age|type|count|is|has|time|seconds|date|confidence|comments?|notes?"
+    r"|agreement|majority|consensus)\b"
+)
+_NO_VOTE = {"", "NA", "NaN", "nan"}  # Most cells of a wide table, so they are passed over early.
+
+
+def find_annotators(columns: Sequence[Column]) -> list[Column]:
+    """Columns named like annotator_1, if at least two of them share labels."""
+    names = {column: name for column in columns if (name := _annotator_name(column))}
+    labels = {column: labels_in(column.sample) for column in names}
+    users = collections.Counter(label for found in labels.values() for label in found)
+    sharing = {
+        column
+        for column, found in labels.items()
+        if any(users[label] > 1 for label in found) and not _holds_no_labels(column)
+    }
+    if len(sharing) < 2:
+        return []
+    forms, shared = (
+        {_form(names[c]) for c in sharing},
+        set().union(*map(labels.__getitem__, sharing)),
+    )
+    # Scores, or facts such as worker_married, are features if the labels stand elsewhere.
+    if all(map(is_number, shared)) or not any(form.endswith("#") for form in forms):
+        targets = [column for column in columns if squeezed(column.name) in roles.LABEL_NAMES]
+        if any(c.sample and not labels_in(c.sample) & shared for c in targets):
+            return []
+    return [c for c in names if c in sharing or _form(names[c]) in forms or _is_sparse(c)]
+
+
+def vote_cells(sheet: Sheet, columns: Sequence[Column]) -> VoteCells:
+    filled = [
+        (row, voter)
+        for voter, column in enumerate(columns)
+        for row, cell in enumerate(column.cells)
+        if cell not in _NO_VOTE
+    ]
+    rows, voters = np.array(filled, int).reshape(-1, 2).T
+    names = tuple(column.name for column in columns)
+    return VoteCells(
+        cells=[columns[voter].cells[row] for row, voter in filled],
+        rows=rows,
+        voters=voters,
+        annotators=names,
+        num_rows=len(sheet),
+        place=lambda at: sheet.place(columns[voters[at]], rows[at]),
+        origin=f"{counted(len(names), 'column')} of {sheet.path.name}: {listed(names, 4)}",
+    )
+
+
+def _annotator_name(column: Column) -> str | None:
+    name = " ".join(word for word in words(column.name) if word not in _FILLERS)
+    is_other = _ABOUT.search(name) or roles.is_named_as_truth(column)
+    return name if _NAME.fullmatch(name) and not is_other else None
+
+
+def _form(name: str) -> str:
+    """The same for rater1, rater 2 and rater_c."""
+    return re.sub(r" ?\d+$| \w$", "#", name)
+
+
+def _holds_no_labels(column: Column) -> bool:
+    is_measured = column.is_numeric and any("." in label for label in labels_in(column.sample))
+    return is_measured or (len(column.sample) >= 10 and column.is_free_text)
+
+
+def _is_sparse(column: Column) -> bool:
+    return 2 * sum(cell not in _NO_VOTE for cell in column.cells) < len(column.cells)

@@ -1,0 +1,119 @@
+"""Votes, from wherever they were read, as annotations and candidate sets."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pll_jax._base.errors import InputError
+from pll_jax._base.limits import require_few_classes
+from pll_jax._base.text import listed
+from pll_jax.labels.annotations import Annotations
+from pll_jax.reading.label_sets import LabelSets, over_classes, positions_of, read_label_sets
+from pll_jax.reading.layout import Layout
+
+
+class VoteCells(NamedTuple):
+    """The cells in which annotators gave labels, with the row and the annotator of each."""
+
+    cells: Sequence[str]
+    rows: np.ndarray
+    voters: np.ndarray
+    annotators: tuple[str, ...]
+    num_rows: int
+    place: Callable[[int], str]
+    origin: str  # In words.
+    is_separate: bool = True  # Whether the table's candidates are anything but their union.
+
+    def read(self, layout: Layout, known: Sequence[str] = ()) -> "Votes":
+        """The `known` classes keep their order and names. Other labels come after them."""
+        sets = read_label_sets(self.cells, layout, self.place, known) if self.cells else None
+        if sets is None or not sets.mask.any():
+            raise InputError(f"No row has a label in {self.origin}.")
+        positions = positions_of(sets.class_names, known)
+        counts, is_new = sets.mask.sum(axis=0), positions < 0
+        new = [name for name, at in zip(sets.class_names, positions, strict=True) if at < 0]
+        if known and 2 * counts[is_new].sum() > counts.sum():
+            raise InputError(
+                f"The labels in {self.origin} ({listed(new)}) are not the data's classes "
+                f"({listed(known)}). Name them alike, or leave out the data's own labels with "
+                "--ignore_columns."
+            )
+        positions[is_new] = len(known) + np.arange(len(new))
+        names, (entries, labels) = [*known, *new], np.nonzero(sets.mask)
+        annotations = annotations_of(
+            self.rows[entries],
+            self.voters[entries],
+            positions[labels],
+            annotators=self.annotators,
+            shape=(self.num_rows, len(names)),
+        )
+        notes = sets.notes + [f"Only the votes have {listed(map(repr, new))}."] * bool(
+            known and new
+        )
+        return Votes(annotations, LabelSets(union_of(annotations), names, sets.separator, notes))
+
+    def over_classes(self, layout: Layout, class_names: Sequence[str]) -> np.ndarray:
+        """Each row's union over a model's classes. A row without votes gets every class."""
+        mask = np.zeros((self.num_rows, len(class_names)), bool)
+        if self.cells:
+            sets = read_label_sets(self.cells, layout, self.place, class_names)
+            voted = over_classes(sets, class_names, self.place) & sets.mask.any(
+                axis=1, keepdims=True
+            )
+            np.logical_or.at(mask, self.rows, voted)
+        return mask | ~mask.any(axis=1, keepdims=True)
+
+
+class Votes(NamedTuple):
+    annotations: Annotations
+    sets: LabelSets  # The union of each row's votes.
+
+    def filled_with(self, candidates: np.ndarray) -> "Votes":
+        """Rows without a vote keep their `candidates`, which cover the first rows and classes."""
+        mask, (rows, classes) = self.sets.mask.copy(), candidates.shape
+        mask[:rows, :classes] |= candidates & ~mask[:rows].any(axis=1, keepdims=True)
+        sets = LabelSets(mask, self.sets.class_names, self.sets.separator, self.sets.notes)
+        return self._replace(sets=sets)
+
+
+def annotations_of(
+    rows: np.ndarray,
+    voters: np.ndarray,
+    labels: np.ndarray,
+    *,
+    annotators: tuple[str, ...],
+    shape: tuple[int, int],
+) -> Annotations:
+    """From one entry a label. The labels that an annotator gave one row make one vote."""
+    pairs, vote_of = np.unique(rows * len(annotators) + voters, return_inverse=True)
+    require_few_classes("The set of votes", max(len(pairs), shape[0]), shape[1])
+    votes = np.zeros((len(pairs), shape[1]), bool)
+    votes[vote_of, labels] = True
+    return dataclasses.replace(
+        Annotations.empty(*shape),
+        annotators=annotators,
+        rows=pairs // len(annotators),
+        voters=pairs % len(annotators),
+        votes=votes,
+    )
+
+
+def counted_votes(counts: np.ndarray) -> Annotations:
+    """From the number of votes for each class. Nobody's name is known, so they share one."""
+    require_few_classes("The set of votes", int(counts.sum(dtype=float)), counts.shape[1])
+    rows, labels = (np.repeat(at, counts[counts > 0].astype(int)) for at in np.nonzero(counts))
+    votes = labels[:, None] == np.arange(counts.shape[1])
+    none = Annotations.empty(*counts.shape)
+    return dataclasses.replace(
+        none, annotators=("everyone",), rows=rows, voters=0 * rows, votes=votes
+    )
+
+
+def union_of(annotations: Annotations) -> np.ndarray:
+    """All false in a row without votes."""
+    mask = np.zeros((len(annotations.is_certain), annotations.votes.shape[1]), bool)
+    votes, labels = np.nonzero(annotations.votes)
+    mask[annotations.rows[votes], labels] = True
+    return mask
