@@ -6,57 +6,33 @@ The same command again resumes the run, or reports it if it is finished. With --
 most accurate method takes CausalPLL's place on the same task.
 """
 
+from __future__ import annotations
+
+import dataclasses
 from pathlib import Path
 
 from absl import flags
 
-from pll_jax.cli import experiment_flags, sweeps
-from pll_jax.data.dataset import Dataset, with_test_split
-from pll_jax.features.scaling import are_pixels
-from pll_jax.fitting.plan import Plan
-from pll_jax.models.model import Model
-from pll_jax.report.history import write_history
-from pll_jax.report.latents import plot_interventions, plot_latent_tsne
-from pll_jax.studies.experiment import Experiment, Metrics
+import pll_jax
+from pll_jax import cli, report
 
 
-def draw_figures(dataset: Dataset, models: list[Model], folder: Path) -> Metrics:
+def draw_figures(dataset: pll_jax.Dataset, models: list[pll_jax.Model], folder: Path) -> dict:
     (model,) = models
     if model.history:
-        write_history(folder, [model.history])
+        report.write_history(folder, [model.history])
     if model.method == "causalpll":  # A preset's method has no latents.
-        plot_interventions(folder / "interventions.png", model, dataset)
-        plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
+        report.plot_interventions(folder / "interventions.png", model, dataset)
+        report.plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
     return {}
 
 
-def set_up() -> Experiment:
-    by_method, dataset, source, seeds = experiment_flags.settings_and_task(
-        {} if flags.FLAGS.preset == "best" else {"causalpll": "causalpll"},
-        default_generator="temperature",
-        split=with_test_split,
-    )
-    ((method, settings),) = by_method.items()
-    return Experiment(
-        dataset=dataset,
-        source=source,
-        plan=Plan.make(method, settings, pixels=are_pixels(dataset.features), folds=None),
-        seeds=seeds,
-        devices=flags.FLAGS.devices,
-        reporter=draw_figures,
-        curves=flags.FLAGS.curves,
-    )
-
-
-def main() -> None:
-    if flags.FLAGS.sweep:
-        sweeps.run_sweep("causalpll", lambda: [set_up()])
-    else:
-        experiment_flags.run_alone(set_up())
+def list_cells() -> list[pll_jax.Cell]:
+    methods = [] if flags.FLAGS.preset == "best" else ["causalpll"]
+    cells = cli.cells(methods, generator="temperature", test_split=True)
+    return [dataclasses.replace(cell, describe=draw_figures) for cell in cells]
 
 
 if __name__ == "__main__":
-    experiment_flags.define(dataset="fashion_mnist")
-    experiment_flags.define_preset("in CausalPLL's place, trains")
-    experiment_flags.define_curves()
-    experiment_flags.run(main)
+    cli.define_flags("preset", "curves", dataset="fashion_mnist")
+    cli.run_script(lambda: cli.run_experiment(list_cells))

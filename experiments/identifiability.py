@@ -6,86 +6,157 @@ python -m experiments.identifiability --dataset=fashion_mnist --tau=16
 The same command again resumes the run.
 """
 
-import functools
-from typing import Any
+from __future__ import annotations
 
+import dataclasses
+import functools
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
 from absl import flags
 
-from pll_jax._base.errors import InputError
-from pll_jax._base.files import write_json
-from pll_jax._base.identity import default_folder
-from pll_jax.cli import experiment_flags, sweeps
-from pll_jax.data.candidates import require_parameters
-from pll_jax.data.dataset import with_test_split
-from pll_jax.features.scaling import are_pixels
-from pll_jax.fitting.folders import METRICS_FILE, claim, environment
-from pll_jax.report.factors import plot_factors
-from pll_jax.report.latents import plot_interventions
-from pll_jax.studies.experiment import Metrics, data_digest
-from pll_jax.studies.latent_study import MODELS, Study
-from pll_jax.studies.stored_cells import with_stored_seeds
+import pll_jax
+from pll_jax import cli, report
 
 FLAGS = flags.FLAGS
 
-_SYNTHETIC, _SEEDS = "factors", 5
-_OTHER_CANDIDATES = ("candidates", "generator", "tau", "p", "r", "epsilon", "partners")
+# Each is a method with some of its settings fixed.
+MODELS: dict[str, tuple[str, dict]] = {
+    "vae": ("mixture_vae", {"prior": "standard"}),
+    "causalpll": ("causalpll", {}),
+    "causalpll_no_ratio": ("causalpll", {"variance_ratio_weight": 0.0}),
+    "mixture_vae": ("mixture_vae", {}),
+}
+# It shares no weights, architecture or candidate sets with the models that it scores.
+JUDGE = {"backbone": "conv", "hidden": (), "min_epochs": 5, "min_steps": 300, "shift": 1}
+MOST_STYLES = 1000
 
 
 def define_flags() -> None:
-    experiment_flags.define(dataset=_SYNTHETIC)
+    cli.define_flags(dataset="factors")
     flags.DEFINE_integer("factors", 5, "Latent factors of the synthetic data.", lower_bound=1)
     flags.DEFINE_integer("rows", 20_000, "Its training rows.", lower_bound=10)
     flags.DEFINE_list("models", None, f"Among {', '.join(MODELS)}. On images, two by default.")
 
 
-def main() -> None:
-    is_synthetic = FLAGS.dataset == _SYNTHETIC
-    study = Study(
-        models=list(
-            dict.fromkeys(
-                FLAGS.models or (MODELS if is_synthetic else ["causalpll", "mixture_vae"])
-            )
-        ),
-        changes=experiment_flags.settings("causalpll", "mixture_vae"),
-        seeds=experiment_flags.seeds(_SEEDS if is_synthetic else 1),
-        devices=FLAGS.devices,
+def list_cells() -> list[pll_jax.Cell]:
+    is_synthetic = FLAGS.dataset == "factors"
+    drawing = ("candidates", "generator", "tau", "p", "r", "epsilon", "partners")
+    for name in (*(drawing if is_synthetic else ("factors", "rows")), "encoder"):
+        if FLAGS[name].present:
+            raise pll_jax.InputError(f"--{name} does not apply to --dataset={FLAGS.dataset}.")
+    names = dict.fromkeys(
+        FLAGS.models or (MODELS if is_synthetic else ["causalpll", "mixture_vae"])
     )
-    foreign = _OTHER_CANDIDATES if is_synthetic else ("factors", "rows")
-    if given := [name for name in (*foreign, "encoder") if FLAGS[name].present]:
-        raise InputError(f"--{given[0]} does not apply to --dataset={FLAGS.dataset}.")
-    if is_synthetic:
-        task: dict[str, Any] = {
-            "factors": FLAGS.factors,
-            "rows": FLAGS.rows,
-            "q": 0.3 if FLAGS.q is None else FLAGS.q,
-        }
-        require_parameters(q=task["q"])
-        study, name, pixels = study.sized_for(FLAGS.factors), _SYNTHETIC, False
-        measure = functools.partial(study.recover_factors, draw=plot_factors, **task)
-    else:
-        dataset, source, _ = experiment_flags.task("temperature", split=with_test_split)
-        name, pixels = dataset.name, are_pixels(dataset.features)
-        task = {"candidates": source.settings, "data_digest": data_digest(dataset)}
-        measure = functools.partial(
-            study.intervene, draw=plot_interventions, dataset=dataset, source=source
+    for name in names.keys() - MODELS.keys():
+        raise pll_jax.InputError(f"Unknown model {name!r}. Choose from: {', '.join(MODELS)}.")
+    given = cli.settings_for("causalpll", "mixture_vae")
+    sizes = equal_sizes() if is_synthetic else {}
+    cells = []
+    for task in factor_tasks() if is_synthetic else image_tasks(given):
+        for name in names:
+            method, fixed = MODELS[name]
+            settings = sizes.get(method, {}) | given[method] | fixed
+            cell = task.with_options(method=method, settings=settings, grid=())
+            cells.append(dataclasses.replace(cell, label=name))
+    return cells
+
+
+def equal_sizes() -> dict[str, dict]:
+    """Every model gets as many latent dimensions as there are factors, and the same budget."""
+    rival = pll_jax.methods.mixture_vae.Config()
+    budget = {name: getattr(rival, name) for name in ("min_epochs", "min_steps", "batch_size")}
+    return {
+        "causalpll": {"z2_size": FLAGS.factors, "encoder_1_hidden": rival.encoder_hidden, **budget},
+        "mixture_vae": {"latent_size": FLAGS.factors},
+    }
+
+
+def factor_tasks() -> list[pll_jax.Cell]:
+    """Each seed draws its own data."""
+    tasks = []
+    for seed in cli.seeds(5):
+        dataset, factors = pll_jax.data.factor_data(
+            factors=FLAGS.factors, rows=FLAGS.rows, q=0.3 if FLAGS.q is None else FLAGS.q, seed=seed
         )
-
-    settings = {"dataset": name, **task, **study.identity(pixels=pixels)}
-    output_dir = experiment_flags.output_dir(default_folder("identifiability", name, settings))
-    with claim(output_dir, with_stored_seeds(settings, output_dir)) as folder:
-        metrics = measure(folder=folder)
-        write_json(folder / METRICS_FILE, metrics | settings | environment(FLAGS.devices))
-    print_table(metrics, "mcc" if is_synthetic else "intervention_score")
-    print(f"Files: {output_dir}")
+        options = pll_jax.Options(seed=seed, devices=FLAGS.devices)
+        score = functools.partial(score_factors, factors)
+        tasks.append(pll_jax.Cell(dataset=dataset, options=options, describe=score))
+    return tasks
 
 
-def print_table(metrics: Metrics, score: str) -> None:
-    print(f"{'model':<20}{'accuracy':<10}{score}, with each seed's")
-    for name, result in metrics["models"].items():
-        seeds = " ".join(f"{run[score]:.3f}" for run in result["seeds"])
-        print(f"{name:<20}{result['test_accuracy']:<10.1%}{result[score]:.3f}  ({seeds})")
+def score_factors(
+    factors: np.ndarray, dataset: pll_jax.Dataset, models: list[pll_jax.Model], folder: Path
+) -> dict:
+    """On rows that the model has not seen."""
+    assert dataset.test and dataset.test.labels is not None  # noqa: PT018
+    codes = models[0].encode(dataset.test.features)["z2"]
+    np.savez(folder / "codes.npz", factors=factors, codes=codes, labels=dataset.test.labels)
+    return {"mcc": pll_jax.mcc(factors, codes), "conditions": models[0].identifiability()}
+
+
+def image_tasks(given: dict[str, dict]) -> list[pll_jax.Cell]:
+    tasks = cli.cells(list(given), generator="temperature", test_split=True)
+    dataset = tasks[0].dataset
+    if not isinstance(dataset, pll_jax.Dataset) or dataset.features.ndim not in (3, 4):
+        raise pll_jax.InputError(f"The intervention score needs images, unlike {dataset.name}.")
+    score = functools.partial(score_interventions, dataset)
+    return [dataclasses.replace(task, describe=score) for task in tasks[:: len(given)]]
+
+
+@functools.cache
+def train_judge(dataset: pll_jax.Dataset) -> pll_jax.Model:
+    return pll_jax.fit(dataset, "supervised", settings=JUDGE, devices=FLAGS.devices)
+
+
+def score_interventions(
+    labelled: pll_jax.Dataset, dataset: pll_jax.Dataset, models: list[pll_jax.Model], folder: Path
+) -> dict:
+    """How often the judge sees the class that was set, over every class in every image's style."""
+    (model,), judge, test = models, train_judge(labelled), dataset.test
+    assert test
+    styles, classes = model.encode(test.features[:MOST_STYLES])["z1"], range(dataset.num_classes)
+    is_seen = [judge.predict(model.decode(styles, y)) == y for y in classes]
+    report.plot_interventions(folder / "interventions.png", model, dataset)
+    return {
+        "intervention_score": float(np.mean(is_seen)),
+        "judge_accuracy": float(np.mean(judge.predict(test.features) == test.labels)),
+        "conditions": model.identifiability(),
+    }
+
+
+def summarise(results: Sequence[pll_jax.Result], folder: Path) -> tuple[dict, str]:
+    for result in (result for result in results if not result.is_finished):
+        raise pll_jax.InputError(f"{result.method} failed: {result.metrics['error']}")
+    score = "mcc" if "mcc" in results[0].metrics else "intervention_score"
+    models, lines = {}, [f"{'model':<20}{'accuracy':<10}{score}, with each seed's"]
+    for name in dict.fromkeys(result.method for result in results):
+        runs = [result.metrics for result in results if result.method == name]
+        figures = [key for key, value in runs[0].items() if isinstance(value, float)]
+        means = {key: float(np.mean([run[key] for run in runs])) for key in figures}
+        models[name] = means | {"seeds": runs}
+        seeds = " ".join(f"{run[score]:.3f}" for run in runs)
+        lines.append(f"{name:<20}{means['test_accuracy']:<10.1%}{means[score]:.3f}  ({seeds})")
+    draw_first_seed([result for result in results if result.seed == results[0].seed], folder)
+    judge = {key: means[key] for key in ["judge_accuracy"] if key in means}
+    return {"models": models, **judge}, "\n".join(lines)
+
+
+def draw_first_seed(results: Sequence[pll_jax.Result], folder: Path) -> None:
+    codes = {}
+    folder.mkdir(exist_ok=True)
+    for name, home in ((result.method, result.folder) for result in results if result.folder):
+        if (home / "codes.npz").exists():
+            codes[name] = dict(np.load(home / "codes.npz"))
+        else:
+            shutil.copy(home / "interventions.png", folder / f"interventions-{name}.png")
+    if codes:
+        first, recovered = next(iter(codes.values())), {n: c["codes"] for n, c in codes.items()}
+        report.plot_factors(folder / "factors.png", first["factors"], recovered, first["labels"])
 
 
 if __name__ == "__main__":
     define_flags()
-    experiment_flags.run(lambda: sweeps.repeat(main))
+    cli.run_script(lambda: cli.run_experiment(list_cells, summarise, summarises_points=True))

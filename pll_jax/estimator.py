@@ -4,7 +4,7 @@ import dataclasses
 import numbers
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import flax.linen as nn
 import numpy as np
@@ -14,22 +14,27 @@ from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pll_jax._base.errors import InputError, name_rows
+from pll_jax._base.evidence import evidence_of, posterior_of
 from pll_jax._base.files import PathLike
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax._base.text import listed
-from pll_jax._base.validation import as_seed
+from pll_jax.data.candidate_encoder import CandidateEncoder, known_candidates, label_array
+from pll_jax.data.dataset import Dataset
 from pll_jax.features.inputs import Inputs
 from pll_jax.features.task import task_of
-from pll_jax.fitting.labels import encode_rows, fit_with_posterior, settings_for
-from pll_jax.fitting.plan import Plan
+from pll_jax.fitting.fit import fit_models
+from pll_jax.fitting.options import Options, Plan
+from pll_jax.fitting.search import DEFAULT_CRITERION
+from pll_jax.fitting.user_rows import options_for, with_plain_labels
 from pll_jax.labels.annotations import Annotations
-from pll_jax.methods._shared.definition import MethodDefinition, MethodLike, Noise
+from pll_jax.labels.label_noise import Noise
+from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.models.loading import load_model
 from pll_jax.models.model_file import as_json
-from pll_jax.reading.candidate_encoder import CandidateEncoder, known_candidates, label_array
-from pll_jax.reading.layout import Layout
-from pll_jax.reading.raw_columns import raw_columns_of
-from pll_jax.reading.vote_frame import votes_of_columns
+from pll_jax.training.config import Grid
+
+if TYPE_CHECKING:  # It brings in the file readers and the encoders, which arrays do not need.
+    from pll_jax.features.inputs import Inputs
 
 _FOLDS = 5
 _SORT_CLASSES = (
@@ -48,13 +53,15 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         method: ``"auto"``, which searches and combines methods; a registered name; or a
             `MethodDefinition`.
         settings: Changes to a named method's defaults.
+        grid: The settings to choose among, as in `Options`.
+        criterion: What chooses, as in `Options`.
         budget: The most settings to try. By default, ``auto`` tries 12 on tables and 4 on images,
             and a named method does not search its grid.
         folds: The folds that give out-of-fold posteriors and calibrate the probabilities. By
             default 5 in a search, and none otherwise.
         encoder: What makes features of photos, of columns of their paths and of free text, as in
             `fit_file`. By default, only ``auto`` has one.
-        noise: How often a candidate set lacks the true label, as in `fit_file`.
+        noise: How often a candidate set lacks the true label, as in `Options`.
         annotators: Whether y is a DataFrame of votes, with a column for each annotator.
         classes: The labels, in the order of a mask's columns. By default, those found in y.
         random_state: Draws the folds, the weights and all noise.
@@ -64,6 +71,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
     Attributes:
         classes_: The label of each column of `predict_proba`.
         posterior_: For each training row, the probability of each of its candidates, ``[n, C]``.
+            Like `annotators_`, it is about single rows or people, so `save` leaves it out.
         annotators_: Each annotator's estimated accuracy and usual confusion, as a DataFrame.
         explanation_: What was chosen and why, in words.
         model_: The fitted `Model`.
@@ -74,6 +82,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         method: MethodLike = "auto",
         *,
         settings: Mapping[str, Any] | None = None,
+        grid: Grid | None = (),
+        criterion: str = DEFAULT_CRITERION,
         budget: int | None = None,
         folds: int | None = None,
         encoder: str | None = None,
@@ -86,6 +96,8 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.method = method
         self.settings = settings
+        self.grid = grid
+        self.criterion = criterion
         self.budget = budget
         self.folds = folds
         self.encoder = encoder
@@ -101,34 +113,33 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("model_", None)  # After a failure, no old model serves new columns.
         if isinstance(X, pd.Series | list) and pd.api.types.infer_dtype(X) == "string":
             X = pd.DataFrame(X)  # Sentences, or paths of photos.
-        is_frame, encoder = (
-            isinstance(X, pd.DataFrame),
-            Layout().encoder_for(self.encoder, [self.method]),
-        )
+        is_frame = isinstance(X, pd.DataFrame)
         self._set_names(X.columns.tolist() if is_frame else None)
         features = X if is_frame else self._checked_array(X, reset=True)
         classes, mask, annotations = self._labels(y)
-        raw_columns = raw_columns_of(X) if is_frame and encoder != "none" else {}
-        inputs = Inputs.fit(features, raw_columns, encoder)
-        used = {*inputs.encoders, *(inputs.columns.names if inputs.columns else ())}
-        if is_frame and (unused := {*map(str, X.columns)} - used):
-            message = f"Left out {listed(sorted(unused))}: neither numbers nor categories."
-            warnings.warn(message, stacklevel=2)
-        fields = {"class_names": classes.tolist(), "groups": groups, "annotations": annotations}
-        dataset = encode_rows(inputs, features, mask, progress=self.verbose, **fields)
-        seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31)
-        search: Any = {"grid": None if self.budget else (), "budget": self.budget}
-        # Annotators are learned from held-out rows, so they need folds.
-        folds = self.folds or (_FOLDS if annotations and self.method != "auto" else self.folds)
-        search |= {"noise": self.noise, "search_folds": folds}
-        pixels, self._seed = task_of(dataset).pixels, as_seed(seed)
-        settings = settings_for(inputs, self.method, self.settings)
-        plan = Plan.make(self.method, settings, pixels=pixels, **search)
-        options: Any = {"seed": self._seed, "devices": self.devices, "progress": self.verbose}
-        self.model_, _ = fit_with_posterior(plan, dataset, **vars(inputs), **options)
-        self.classes_, self.posterior_ = classes, self.model_._posterior
+        if len(mask) != len(features):
+            raise InputError(f"X has {len(features)} rows, but y has {len(mask)}.")
+        if mask.shape[1] > 1 and mask.all() and not annotations:
+            raise InputError("Every row of y has every class, so there is nothing to learn from.")
+        inputs = self._fit_inputs(features) if is_frame or features.ndim > 2 else None
+        dataset = Dataset(
+            inputs.apply(features, progress=self.verbose) if inputs else features,
+            mask,
+            class_names=classes.tolist(),
+            groups=groups,
+            allow_missing=True,
+            name="y",
+            annotations=annotations,
+        )
+        options = options_for(inputs, self._options(has_votes=bool(annotations)))
+        plan = Plan(options, pixels=task_of(dataset).pixels)
+        (model,), _ = fit_models(plan, with_plain_labels(dataset, options))
+        if model.training_rows:
+            self.posterior_ = model.training_rows.posterior
+        else:
+            logits = model.logits(dataset.features).astype(float)
+            self.posterior_ = posterior_of(logits, evidence_of(mask))
+        self.model_, self.classes_, self._seed = model.with_inputs(inputs), classes, options.seed
         return self
 
     def set_params(self, **params: Any) -> Self:
@@ -163,7 +174,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         """The share of predictions that are candidates. On ordinary labels that is the accuracy."""
         positions = self.predict_proba(X).argmax(axis=1)
         if self.annotators and isinstance(y, pd.DataFrame):
-            voted, mask, votes = votes_of_columns(y, None)
+            voted, mask, votes = _votes_in(y, None)
             is_voted = np.isin(range(len(y)), votes.rows)
             sample_weight = is_voted * (1 if sample_weight is None else np.asarray(sample_weight))
             y = [set(voted[row].tolist()) for row in mask]
@@ -179,7 +190,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
             "classes": self.classes_,
             "input_names": self._input_names,
         }
-        dataclasses.replace(self.model_, _estimator=as_json(stored)).save(path)
+        dataclasses.replace(self.model_, estimator=as_json(stored)).save(path)
 
     @classmethod
     def load(
@@ -194,22 +205,24 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         `backbone` and `method` are as in `load_model`.
         """
         model = load_model(path, backbone=backbone, method=method)
-        stored = model._estimator or {}
+        stored = model.estimator
         self = cls().set_params(**stored.get("parameters", {}) | {"method": method or model.method})
+        self.grid = () if self.grid == [] else self.grid
         if backbone is not None:
             self.set_params(settings__backbone=backbone)
         self.model_, self._seed = model, self.random_state
         self.classes_ = label_array(map(_as_label, stored.get("classes", model.class_names)))
         self.classes = self.classes and self.classes_.tolist()
-        self.n_features_in_ = model._pipeline.task.input_shape[0]
+        self.n_features_in_ = model.task.input_shape[0]
         self._set_names(stored.get("input_names"))
-        if model._posterior is not None:
-            self.posterior_ = model._posterior
+        if model.training_rows and len(model.training_rows.posterior):
+            self.posterior_ = model.training_rows.posterior
         return self
 
     @property
     def annotators_(self) -> pd.DataFrame:
-        return pd.DataFrame(self.model_.search.get("annotators", []))
+        rows = self.model_.training_rows
+        return pd.DataFrame(rows.annotators if rows else [])
 
     @property
     def explanation_(self) -> str:
@@ -226,25 +239,59 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
+    def _options(self, *, has_votes: bool) -> Options:
+        seed = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        # Annotators are learned from held-out rows, so they need folds.
+        needs_folds = has_votes and self.method != "auto" and not self.folds
+        return Options(
+            method=self.method,
+            settings=self.settings,
+            grid=self.grid,
+            criterion=self.criterion,
+            budget=self.budget,
+            folds=_FOLDS if needs_folds else self.folds,
+            noise=self.noise,
+            seed=seed,
+            devices=self.devices,
+            progress=self.verbose,
+        )
+
+    def _fit_inputs(self, X: Any) -> "Inputs":
+        from pll_jax.features.inputs import Inputs
+        from pll_jax.reading.layout import Layout
+        from pll_jax.reading.raw_columns import raw_columns_of
+
+        encoder = Layout().encoder_for(self.encoder, [self.method])
+        if not isinstance(X, pd.DataFrame):
+            return Inputs.fit(X, {}, encoder)
+        inputs = Inputs.fit(X, {} if encoder == "none" else raw_columns_of(X), encoder)
+        used = {*inputs.encoders, *(inputs.columns.names if inputs.columns else ())}
+        if unused := {*map(str, X.columns)} - used:
+            message = f"Left out {listed(sorted(unused))}: neither numbers nor categories."
+            warnings.warn(message, stacklevel=3)
+        return inputs
+
     def _labels(self, y: Any) -> tuple[np.ndarray, np.ndarray, Annotations | None]:
         """The classes, the candidates and the votes."""
         if not self.annotators:
             encoder = CandidateEncoder(self.classes)
             mask = encoder.fit_transform(_as_scikit_learn_means(y, self.classes))
             return encoder.classes_, mask, None
-        return votes_of_columns(pd.DataFrame(y), self.classes)
+        return _votes_in(y, self.classes)
 
     def _features(self, X: Any) -> np.ndarray:
-        if self.model_._pipeline.encoders:
-            return self.model_._pipeline.encode(X, progress=self.verbose)
-        if not (columns := self.model_._pipeline.columns):
+        if (inputs := self.model_.inputs) and inputs.encoders:
+            return self.model_.numbers(X, progress=self.verbose)
+        if not (inputs and inputs.columns):
             return self._checked_array(X, reset=False)
         if not isinstance(X, pd.DataFrame):
             X = check_array(X, dtype=None, accept_sparse=True, ensure_all_finite=False)
             if X.shape[1] != self.n_features_in_:
                 raise InputError(f"X has {X.shape[1]} columns, not {self.n_features_in_}.")
             X = pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X, columns=self._input_names)
-        return columns.apply(X)
+        return inputs.columns.apply(X)
 
     def _checked_array(self, X: Any, *, reset: bool) -> np.ndarray:
         X = validate_data(
@@ -260,6 +307,12 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
             self.n_features_in_ = len(names)
             if all(isinstance(name, str) for name in names):
                 self.feature_names_in_ = np.array(names, object)
+
+
+def _votes_in(y: Any, classes: Sequence[Any] | None) -> tuple[np.ndarray, np.ndarray, Annotations]:
+    from pll_jax.reading.vote_frame import votes_of_columns
+
+    return votes_of_columns(pd.DataFrame(y), classes)
 
 
 def _as_scikit_learn_means(y: Any, classes: Sequence[Any] | None) -> Any:

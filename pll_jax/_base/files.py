@@ -16,6 +16,7 @@ from pll_jax._base.errors import InputError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".pll-jax-partial"
+FORMAT_VERSION = 2  # Of all that is stored. models/migrations.py reads the earlier ones.
 
 
 def cache_dir() -> Path:
@@ -25,7 +26,7 @@ def cache_dir() -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
     """Opens a file that appears at `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
@@ -34,7 +35,13 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if not replace:
+            path.touch(exist_ok=False)  # Of two writers at once, only one gets the name.
         partial.replace(path)
+    except FileExistsError as error:
+        raise InputError(
+            f"{path} exists already. Delete it, or choose another file name."
+        ) from error
     except OSError as error:
         if type(error) is not OSError and str(error.filename) != str(partial):
             raise  # It is about something else, such as a download.
@@ -50,9 +57,9 @@ def write_text(path: Path, text: str) -> None:
 
 def write_new_text(path: Path, text: str) -> None:
     """Refuses to replace a file, unless it has that very text."""
-    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
-        raise InputError(f"{path} exists already. Delete it, or choose another file name.")
-    write_text(path, text)
+    if not (path.is_file() and path.read_bytes() == text.encode()):
+        with atomic_write(path, replace=False) as file:
+            file.write(text.encode())
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

@@ -15,29 +15,28 @@ from pll_jax._base.mapped import MappedRows, blocks
 Identity = dict[str, Any]
 
 
-def run_identity(method: str, revision: int, config: Mapping[str, Any], **task: Any) -> Identity:
-    """All that decides a result, and nothing else: no paths and no devices.
-
-    `task` has the seed, the digest of the data, and the search if there is one. Released folders
-    and stored cells hold these keys, so a new one may appear only where it has an effect.
-    """
-    return {"method": method, "revision": revision, **task, "config": config}
-
-
-def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
-    """How two identities differ, in words. A stored run with no revision counts as 1."""
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, str]:
+    """How two identities differ, in words, by the name of each entry."""
     there, here = (dict(_flat(json.loads(json.dumps(identity)))) for identity in (stored, wanted))
-    if "revision" in here:
-        there.setdefault("revision", 1)
-    return [
-        f"{name} is {reprlib.repr(there.get(name))} there and {reprlib.repr(here.get(name))} here"
+    return {
+        name: f"{reprlib.repr(there.get(name))} there and {reprlib.repr(here.get(name))} here"
         for name in here | there
         if there.get(name) != here.get(name)
-    ]
+    }
 
 
-def default_folder(title: str, dataset_name: str, identity: Identity) -> Path:
+def default_folder(title: str, dataset_name: str, identity: object) -> Path:
     return Path("runs") / f"{plain_name(title)}-{plain_name(dataset_name)}-{digest(identity)[:8]}"
+
+
+def cell_name(identity: Identity) -> str:
+    return f"{plain_name(identity['method'])}-{digest(identity)}"
+
+
+def mask_name(identity: Identity) -> str:
+    """The file of a cell's candidate sets, which all methods on its task share."""
+    task = {name: identity[name] for name in ("dataset", "candidates", "seed", "data_digest")}
+    return f"{digest(task)}-candidates.npy"
 
 
 def plain_name(name: str) -> str:
@@ -55,6 +54,11 @@ def digest(*parts: object) -> str:
         else:
             hasher.update(json.dumps(part, sort_keys=True).encode())
     return hasher.hexdigest()[:12]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:12]
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

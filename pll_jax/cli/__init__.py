@@ -1,1 +1,5 @@
-"""What the commands share: flags, messages and exit statuses."""
+"""The commands. These names make an experiment's script: flags in, cells run, text out."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

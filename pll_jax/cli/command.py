@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
@@ -56,6 +57,22 @@ def reporting(*, interrupted: str) -> Iterator[None]:
         log.removeHandler(handler)
         log.setLevel(level)
         log.propagate = propagate
+
+
+@contextmanager
+def leaving_at_once() -> Iterator[None]:
+    """A host that stops early skips JAX's farewell, in which it would wait for the others."""
+    try:
+        yield
+    except BaseException as stop:
+        status = stop.code if isinstance(stop, SystemExit) else 1
+        jax = sys.modules.get("jax")
+        if not (status and jax and jax.distributed.is_initialized()):
+            raise
+        if not isinstance(stop, SystemExit):
+            traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(status if isinstance(status, int) else 1)
 
 
 def _parse(argv: list[str]) -> list[str]:

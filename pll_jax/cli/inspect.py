@@ -3,13 +3,14 @@
 import argparse
 import json
 
-from pll_jax.cli.main import layout_of
+from pll_jax.cli.flags import layout_in
 from pll_jax.reading.files import read_file
+from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey, survey_text
 
 
 def run(arguments: argparse.Namespace) -> None:
-    layout = layout_of(arguments)
+    layout = Layout.of(layout_in(vars(arguments)))
     encoder = layout.encoder_for(arguments.encoder, ["auto"])
     examples = read_file(arguments.file, layout, pretrained=encoder != "none")
     facts = survey(examples)

@@ -8,7 +8,7 @@ from pathlib import Path
 from pll_jax._base.errors import InputError
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods.registry import BUILT_IN, register
-from pll_jax.studies.planning import require_distinct
+from pll_jax.studies.planning import by_name
 
 
 def register_methods_in(module: str) -> None:
@@ -25,7 +25,7 @@ def register_methods_in(module: str) -> None:
             if not module.startswith(error.name or ""):
                 raise  # The module is there, and an import of its own has failed.
             raise InputError(f"--module={module} is neither a file nor a module.") from error
-    found = [value for value in names.values() if isinstance(value, MethodDefinition)]
-    require_distinct(own := [method for method in found if method.name not in BUILT_IN])
-    for method in own:
-        register(method)
+    found = {value: 0 for value in names.values() if isinstance(value, MethodDefinition)}
+    if own := [method for method in found if method.name not in BUILT_IN]:
+        for method in by_name(own).values():
+            register(method)

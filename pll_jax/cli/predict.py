@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from pll_jax._base.files import write_new_text
-from pll_jax.cli.main import layout_of
+from pll_jax.cli.flags import layout_in
 from pll_jax.models.loading import load_model
 from pll_jax.report.formats import frame_to_csv
 
@@ -16,7 +16,7 @@ def run(arguments: argparse.Namespace) -> None:
         use_candidates=arguments.use_candidates,
         probabilities=arguments.probabilities,
         coverage=arguments.coverage,
-        **vars(layout_of(arguments)),
+        **layout_in(vars(arguments)),
     )
     if arguments.output:
         write_new_text(Path(arguments.output).expanduser(), frame_to_csv(table))

@@ -3,9 +3,6 @@
 import contextlib
 import os
 import signal
-import sys
-import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +63,6 @@ def join_hosts(coordinator: str | None, num_processes: int | None, process_id: i
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # CPU hosts connect at their first exchange and wait only 30 s for it, so it precedes the data.
     hosts.wait_for_all()
-
-
-@contextlib.contextmanager
-def leaving_at_once() -> Iterator[None]:
-    """A host that stops early skips JAX's farewell, in which it would wait for the others."""
-    try:
-        yield
-    except BaseException as stop:
-        status = stop.code if isinstance(stop, SystemExit) else 1
-        if not (status and jax.distributed.is_initialized()):
-            raise
-        if not isinstance(stop, SystemExit):
-            traceback.print_exc()
-        sys.stderr.flush()
-        os._exit(status if isinstance(status, int) else 1)
 
 
 def _join_at(coordinator: str | None, num_processes: int | None, process_id: int | None) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Dataset:
         name: What reports call the data.
         test: The data's own test split, if it has one.
         annotations: The votes behind the candidates, if `load_dataset` read any.
+        files: What it was read from, so that a message can name the file that has changed.
     """
 
     features: np.ndarray
@@ -41,6 +43,7 @@ class Dataset:
     name: str
     test: "Dataset | None"
     annotations: Annotations | None
+    files: tuple[Path, ...]
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class Dataset:
         name: str = "data",
         test: "Dataset | None" = None,
         annotations: Annotations | None = None,
+        files: Sequence[Path] = (),
     ) -> None:
         features = as_features(features, allow_missing=allow_missing)
         num_classes = None if class_names is None else len(class_names)
@@ -85,6 +89,7 @@ class Dataset:
             name=name,
             test=test,
             annotations=annotations,
+            files=tuple(files),
         )
 
     def __len__(self) -> int:

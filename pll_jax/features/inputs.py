@@ -1,7 +1,8 @@
 """From a table's columns, photos and free text to one array of numbers."""
 
 import dataclasses
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,13 +10,17 @@ import numpy as np
 import pandas as pd
 
 from pll_jax._base.errors import InputError
+from pll_jax._base.files import PathLike
 from pll_jax._base.limits import MOST_VALUES, require_at_most
-from pll_jax._base.text import listed
+from pll_jax._base.text import NameIndex, listed
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.encoders import Encoder, choose_encoder
 from pll_jax.features.scaling import are_pixels
 from pll_jax.reading.columns import ColumnEncoder
+from pll_jax.reading.examples import Examples
+from pll_jax.reading.files import read_examples
 from pll_jax.reading.formats.images import white_of
+from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import RawKind
 
 _ARRAY = ""  # In the place of a column's name, for an array of images.
@@ -24,11 +29,14 @@ _LEAST_PHOTO_SIDE = 32
 # repeated until they are this share of the encoders' width.
 _TABLE_SHARE = 0.25
 
+_log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
     columns: ColumnEncoder | None
     encoders: Mapping[str, Encoder]  # By the column that each one reads.
+    source: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # As in `TrainingExamples`.
 
     @classmethod
     def fit(cls, features: Any, raw_columns: Mapping[str, RawKind], encoder: str) -> Self:
@@ -47,17 +55,63 @@ class Inputs:
         columns = ColumnEncoder.fit(features.loc[:, is_ordinary], required=not encoders)
         return cls(columns if columns.names else None, encoders)
 
+    @classmethod
+    def restore(cls, stored: Mapping[str, Any]) -> Self:
+        """From `dataclasses.asdict`."""
+        columns = stored["columns"] and ColumnEncoder(**stored["columns"])
+        encoders = {name: Encoder(**encoder) for name, encoder in stored["encoders"].items()}
+        return cls(columns, encoders, stored["source"])
+
+    def read(
+        self,
+        rows: PathLike | pd.DataFrame,
+        layout: Mapping[str, Any],
+        shape: tuple[int, ...],
+        class_names: Sequence[str] | None,
+    ) -> Examples:
+        """New rows, read as the training rows were. With `class_names`, their candidates too."""
+        examples = read_examples(
+            rows,
+            Layout.of(dict(layout)),
+            source=self.source,
+            columns=self.columns,
+            shape=shape,
+            class_names=class_names,
+            any_image_size=bool(self.encoders),
+        )
+        for note in examples.notes:
+            _log.warning("Note: %s", note)
+        return examples
+
+    def needs_reading(self, rows: Any) -> bool:
+        """A model of a file reads the cells of a DataFrame as it read those of the file."""
+        return bool(self.source) and self._has_cells(rows)
+
+    def needs_encoding(self, rows: Any) -> bool:
+        if self.encoders:
+            return not (isinstance(rows, np.ndarray) and rows.ndim == 2)
+        return self._has_cells(rows)
+
     def apply(self, rows: Any, *, progress: bool) -> Any:
         table = [self.columns.apply(self._frame(rows))] if self.columns else []
         if not self.encoders:
             return table[0] if table else rows
-        width = sum(encoder.width for encoder in self.encoders.values())
-        require_at_most("The encoded data", len(rows) * width, MOST_VALUES, "values")
+        require_at_most("The encoded data", len(rows) * self.width, MOST_VALUES, "values")
         parts = [
             e.encode(self._items(rows, n), progress=progress) for n, e in self.encoders.items()
         ]
-        repeats = max(int(_TABLE_SHARE * width / self.columns.width), 1) if self.columns else 0
-        return np.column_stack(parts + table * repeats).astype(np.float32, copy=False)
+        return np.column_stack(parts + table * self._repeats).astype(np.float32, copy=False)
+
+    @property
+    def width(self) -> int:
+        """Of the rows that `apply` gives, if there are encoders."""
+        table = self.columns.width * self._repeats if self.columns else 0
+        return table + sum(encoder.width for encoder in self.encoders.values())
+
+    @property
+    def _repeats(self) -> int:
+        encoded = sum(encoder.width for encoder in self.encoders.values())
+        return max(int(_TABLE_SHARE * encoded / self.columns.width), 1) if self.columns else 0
 
     def contents(self, rows: Any) -> list[Any]:
         """What tells these rows from others, without running an encoder."""
@@ -66,6 +120,17 @@ class Inputs:
             [vars(encoder), b"".join(encoder.digests(self._items(rows, name))).hex()]
             for name, encoder in self.encoders.items()
         ]
+
+    def _has_cells(self, rows: Any) -> bool:
+        """A DataFrame with numbers in the place of the columns counts as an array."""
+        if not (self.columns and isinstance(rows, pd.DataFrame)):
+            return False
+        found = list(map(NameIndex(list(map(str, rows.columns))).find, self.columns.names))
+        # Once encoded, a text column has become several and has lost its name.
+        texts = [at for at, names in zip(found, self.columns.categories, strict=True) if names]
+        is_numeric = rows.select_dtypes(["number", bool]).shape[1] == rows.shape[1]
+        is_fitting = is_numeric and rows.shape[1] == self.columns.width
+        return not is_fitting or any(position is not None for position in texts or found)
 
     def _frame(self, rows: Any) -> pd.DataFrame:
         if not isinstance(rows, pd.DataFrame):

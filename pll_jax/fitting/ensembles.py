@@ -1,12 +1,15 @@
 """The learner that adds up the best trials of a search, and learns how far to trust the labels."""
 
 import dataclasses
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from pll_jax._base.errors import describe_failure
 from pll_jax._base.evidence import posterior_of
 from pll_jax._base.mapped import pick
 from pll_jax._base.progress import with_progress
@@ -14,15 +17,18 @@ from pll_jax.features.scaling import Scaler
 from pll_jax.fitting.folds import cross_fitting_splits
 from pll_jax.fitting.record import describe
 from pll_jax.fitting.search import FitJobs, Search, Trial
-from pll_jax.fitting.trials import Trials
 from pll_jax.labels.annotators import describe_annotators
 from pll_jax.labels.coverage import coverage_thresholds
 from pll_jax.labels.label_noise import LabelModel, learn_labels
-from pll_jax.methods._shared.definition import Portfolio
+from pll_jax.methods._shared.definition import Portfolio, Step
+from pll_jax.methods.registry import configure, lookup
+from pll_jax.metrics.criteria import covering_rate
 from pll_jax.metrics.pooling import Pool, fit_pool, informative, set_likelihood
+from pll_jax.training.config import changed
 from pll_jax.training.learner import Fitted, Job, Run
 
-_LEAST_SHARE = 0.1
+_FINALISTS, _LEAST_SHARE = 3, 0.1
+_MOST_EPOCHS = 200  # A few dozen rows are learned long before `min_steps`.
 _LEAST_UNLABELLED = 0.05  # The share of such rows that is worth slow trials of its own.
 # The most times that the chosen trials are fitted again, to what they revealed about the labels.
 _REFITS = 2
@@ -31,8 +37,8 @@ _LEAST_CHANGE = 0.004  # In the training rows' posteriors, on average, that is w
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ensemble:
-    """For each row it gives the ``"evidence"``, and ``"held_out_logits"`` from models that did not
-    train on it. Its state has the members' ``"weights"`` and the ``"thresholds"`` of coverage."""
+    """Its rows are those of `TrainingRows`. Its state has the members' ``"weights"`` and the
+    ``"thresholds"`` of coverage."""
 
     portfolio: Portfolio
     fit: FitJobs
@@ -66,21 +72,22 @@ class Ensemble:
             unlabelled=None if is_used.all() else whole.take(~is_used),
             memory=run.checkpoint_dir,
         )
-        trials, title = Trials(search), "search" if progress else None
-        has_votes = bool(given.annotations and len(given.annotations.votes))
+        title, annotations = "search" if progress else None, given.annotations
+        has_votes = bool(annotations and len(annotations.votes))
         steps = self.portfolio.steps_for(
             votes=has_votes, unlabelled=bool(np.mean(~is_used) >= _LEAST_UNLABELLED)
         )
-        for step in with_progress(steps, title, "trial"):
-            trials.screen(*step)
-        finalists = trials.finalists(title and "cross-validating the best")
+        records = _screen(search, with_progress(steps, title, "trial"), len(steps))
+        finalists = _finalists(search, title and "cross-validating the best")
+        for trial in finalists:
+            records[trial]["final"] = float(trial.scores[0])
         shares = _pool(finalists, labels).shares
         chosen = [t for t, share in zip(finalists, shares, strict=True) if share >= _LEAST_SHARE]
-        search, labels = self._refine(search, chosen, given, labels, title)
+        labels = self._refine(search, chosen, given, labels, title)
 
         pool, members = _pool(chosen, labels), []
         for trial, share in zip(chosen, pool.shares.tolist(), strict=True):
-            trials.records[trial]["share"] = share
+            records[trial]["share"] = share
             members += self.fit(search.run, trial.method, [search.job_of(trial, search.jobs[0])])
         held_out = _added(pool, chosen)
         posterior = posterior_of(held_out, labels.evidence)
@@ -89,40 +96,79 @@ class Ensemble:
         if search.unlabelled:
             others = pick(run.features, search.unlabelled.row_ids)
             logits[~is_used] = np.tensordot(pool.weights, [m.logits(others) for m in members], 1)
-        record = describe(list(trials.records.values()), pool.log_likelihood)
-        record |= {"folds": trials.folds, "screening_rows": trials.screening_rows}
-        record["noise"] = labels.noise
-        if given.annotations and has_votes:
-            record["annotators"] = describe_annotators(
-                given.annotations, posterior, run.class_names
-            )
+        for trial in search.trials:
+            records[trial] |= {"error": describe_failure(trial.error)} if trial.error else {}
+        record = describe(list(records.values()), pool.log_likelihood)
+        screened = len(search.held_out(0, search.screening_folds))
+        record |= {"folds": search.folds, "screening_rows": screened, "noise": labels.noise}
+        rows = {"logits": logits, "posterior": posterior_of(logits, evidence), "annotators": []}
+        if annotations and has_votes:
+            rows["annotators"] = describe_annotators(annotations, posterior, run.class_names)
         thresholds = coverage_thresholds(softmax(held_out, axis=1), posterior)
         return Fitted(
             state={"weights": pool.weights.astype(np.float32), "thresholds": thresholds},
             scaler=Scaler.fit(run.features[:1], "none"),
             seconds=time.monotonic() - started,
-            rows={"held_out_logits": logits, "evidence": evidence},
+            rows=rows,
             members=tuple(members),
             search=record,
         )
 
     def _refine(
         self, search: Search, chosen: list[Trial], given: Job, labels: LabelModel, title: str | None
-    ) -> tuple[Search, LabelModel]:
+    ) -> LabelModel:
         """Learns the labels' noise and the `chosen` trials in turn, until neither moves."""
         for refits in range(_REFITS + 1):
             logits, earlier = _added(_pool(chosen, labels), chosen), labels
             labels = learn_labels(given.evidence, given.annotations, self.portfolio.noise, logits)
-            search = dataclasses.replace(
-                search, jobs=[dataclasses.replace(given, evidence=labels.evidence)]
-            )
+            search.jobs = [dataclasses.replace(given, evidence=labels.evidence)]
             change = posterior_of(logits, labels.evidence) - posterior_of(logits, earlier.evidence)
             if refits == _REFITS or np.abs(change).sum(axis=1).mean() / 2 < _LEAST_CHANGE:
                 break
             for trial in with_progress(chosen, title and "weighing the labels anew", "model"):
                 trial.splits_done = 0
-                search.advance(trial, len(search.splits[0]))
-        return search, labels
+                search.advance(trial, search.folds)
+                if trial.error:
+                    raise trial.error
+        return labels
+
+
+def _screen(search: Search, steps: Iterable[Step], count: int) -> dict[Trial, dict[str, Any]]:
+    """Each step changes its method's best settings so far. Returns each trial's record."""
+    (job,), records = search.jobs, {}
+    rows = search.held_out(0, search.screening_folds)
+    rows = rows[informative(job.evidence[rows])]
+    for method, changes in steps:
+        earlier = [trial for trial in search.trials if trial.method == method]
+        best = max(earlier, key=lambda trial: trial.scores[0]).settings if earlier else {}
+        settings = best | dict(changes)
+        config: Any = configure(method, settings, pixels=search.run.task.pixels)
+        if hasattr(config, "min_steps") and "min_steps" not in settings:
+            most_steps = _MOST_EPOCHS * math.ceil(len(job.row_ids) / config.batch_size)
+            config = changed(config, {"min_steps": min(config.min_steps, most_steps)})
+        if any(trial.config == config for trial in earlier):
+            continue
+        settings = {name: getattr(config, name) for name in settings}  # Of plain types.
+        trial = search.screen(method, settings, config, of=count)
+        records[trial] = {"method": lookup(method).name, "settings": settings, "share": 0.0}
+        if not trial.error:
+            covering = covering_rate(trial.logits[0][rows], job.evidence[rows])
+            screening = float(trial.scores[0])
+            records[trial] |= {"screening": screening, "covering_rate": covering, "final": None}
+    return records
+
+
+def _finalists(search: Search, title: str | None) -> list[Trial]:
+    """The best few, through all folds, the best first. Alike ones add nothing to a pool."""
+    best: dict[tuple[Any, ...], Trial] = {}
+    for trial in search.ranked():
+        kind = trial.method, trial.config.scaling, getattr(trial.config, "kernel", None)
+        best.setdefault(kind, trial)
+    few = list(best.values())[:_FINALISTS]
+    for trial in with_progress(few, title, "model"):
+        search.advance(trial, search.folds)
+    finished = [trial for trial in search.ranked() if trial in few]
+    return finished or _finalists(search, title)
 
 
 def _pool(trials: Sequence[Trial], labels: LabelModel) -> Pool:

@@ -1,50 +1,37 @@
-"""From a data set and a method to fitted models."""
+"""The one fit: from a data set and options to models."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pll_jax._base.evidence import candidates_in, evidence_of
+from pll_jax._base.evidence import evidence_of
 from pll_jax._base.files import PathLike
-from pll_jax._base.identity import digest
-from pll_jax._base.validation import as_seed
+from pll_jax._base.identity import Identity, digest
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
 from pll_jax.features.task import task_of
 from pll_jax.fitting.folders import CHECKPOINT_DIR, claim
-from pll_jax.fitting.jobs import fit_jobs, learner_of
-from pll_jax.fitting.plan import Plan
+from pll_jax.fitting.identity import run_identity
+from pll_jax.fitting.jobs import fit_jobs
+from pll_jax.fitting.options import Epoch, OnEpoch, Options, Plan
 from pll_jax.fitting.record import chosen_trials
-from pll_jax.fitting.search import DEFAULT_CRITERION, choose_settings
+from pll_jax.fitting.search import DEFAULT_CRITERION, Search
+from pll_jax.labels.label_noise import Noise
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import Point, lookup
 from pll_jax.models.model import Model
-from pll_jax.training.config import Grid
+from pll_jax.models.model_file import MODEL_FILE
+from pll_jax.training.config import Grid, changed
 from pll_jax.training.learner import Fitted, Job, Run
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Epoch:
-    """What an ``on_epoch`` callback gets. It is a copy, so the callback cannot steer training.
-
-    Attributes:
-        number: The epoch that has just ended, counted from 1.
-        model: The model as it then is. Its ``history`` has the logged terms so far.
-        fold: In a cross-validation, the fold that the model will be tested on; else 0.
-        run: In a study, a name for the cell that can serve as a folder's.
-    """
-
-    number: int
-    model: Model
-    fold: int = 0
-    run: str = ""
-
-
-OnEpoch = Callable[[Epoch], object]
+class Fit(NamedTuple):
+    models: list[Model]
+    selection: dict[str, Any]  # The "selected" settings of each, and a grid's "selection_scores".
 
 
 def fit(
@@ -55,128 +42,142 @@ def fit(
     grid: Grid | None = (),
     criterion: str = DEFAULT_CRITERION,
     budget: int | None = None,
+    folds: int | None = None,
+    noise: Noise | None = None,
     seed: int = 0,
     output_dir: PathLike | None = None,
     devices: int | None = None,
     progress: bool = True,
     on_epoch: OnEpoch | None = None,
 ) -> Model:
-    """Trains a method on all rows of a data set.
+    """Trains a method on all rows of a data set. `Options` explains the arguments not listed here.
 
     Args:
         dataset: The training rows, with their candidate sets.
-        method: A registered name, such as ``"causalpll"``, or a `MethodDefinition`.
-        settings: Changes to the method's defaults, such as ``{"epochs": 10}``. ``"backbone"`` may
-            be a Flax module, and ``"optimizer"`` an optax optimiser.
-        grid: The settings to choose among: lists of values by name, tried in every combination, or
-            a list of such tables. None means the method's own. By default nothing is chosen.
-        criterion: What chooses: ``"calibrated_loss"``, ``"covering_rate"`` or
-            ``"approximated_accuracy"`` on a fifth of the training rows, or ``"training_loss"``.
-        budget: Searches as ``pll-jax fit`` does: it tries that many points of the grid, by default
-            the method's own, in five folds, and adds up the best few models.
-        seed: Draws the first weights, the batches and all noise.
         output_dir: A folder for checkpoints and the model. The same call again resumes from it, or
             returns the finished model and says so.
-        devices: The most devices to use, over all hosts; all by default.
-        progress: Whether to show progress on standard error.
-        on_epoch: Is called with an `Epoch` after each epoch of the final model. Solvers and
-            ensembles have none.
 
     Raises:
         InputError: The data or the settings cannot be used, or the folder holds another run.
         DivergenceError: A loss became non-finite.
     """
-    search: Any = {"grid": None if budget and grid == () else grid, "criterion": criterion}
-    plan = Plan.make(method, settings, pixels=task_of(dataset).pixels, budget=budget, **search)
-    job = whole_job(plan, dataset, as_seed(seed))
-    identity = (
-        plan.identity(seed=job.seed, data=training_digest(plan, dataset)) if output_dir else {}
+    options = Options(
+        method=method,
+        settings=settings,
+        grid=grid,
+        criterion=criterion,
+        budget=budget,
+        folds=folds,
+        noise=noise,
+        seed=seed,
+        devices=devices,
+        progress=progress,
+        on_epoch=on_epoch,
     )
-    with claim(output_dir or None, identity) as folder:
-        options: Any = {"devices": devices, "progress": progress, "on_epoch": on_epoch}
-        (model,), _ = follow_plan(plan, dataset, [job], folder, **options)
+    plan = Plan(options, pixels=task_of(dataset).pixels)
+    identity = fit_identity(plan, dataset) if output_dir else {}
+    with claim(output_dir or None, identity, files=dataset.files) as folder:
+        (model,), _ = fit_models(plan, dataset, folder)
+    if folder:
+        model.warn_of_kept_rows(folder / MODEL_FILE)
     return model
 
 
-def follow_plan(
+def fit_models(
     plan: Plan,
     dataset: Dataset,
-    jobs: Sequence[Job],
-    folder: Path | None,
+    folder: Path | None = None,
     *,
-    devices: int | None,
-    progress: bool,
+    test_folds: np.ndarray | None = None,
     selected: Sequence[Point] | None = None,
-    on_epoch: OnEpoch | None = None,
-) -> tuple[list[Model], dict[str, Any]]:
-    """Each job's model, in a folder that the caller has claimed, and the record of the search.
+    keeps_models: bool = True,
+) -> Fit:
+    """Every fit and every evaluation goes through here, so what is evaluated is what ships.
 
-    `selected` gives each job's settings in place of a search.
+    Args:
+        plan: What to fit.
+        dataset: The training rows.
+        folder: Where a stopped fit goes on from. The caller has claimed it.
+        test_folds: Each row's fold. If it is given, each fold gets a model of the other rows.
+        selected: Each model's settings, in place of a search.
+        keeps_models: Whether the folder gets the models too, and not only checkpoints.
     """
-    run = run_on(dataset, folder, devices=devices, title=plan.name if progress else None)
-    run = dataclasses.replace(run, length=max(len(job.row_ids) for job in jobs))
-    record: dict[str, Any] = {"selected": list(selected or plan.grid[:1] * len(jobs))}
+    options, jobs = plan.options, [whole_job(plan, dataset)]
+    folds = None if test_folds is None else int(test_folds.max()) + 1
+    if folds:
+        seeds = np.random.SeedSequence(options.seed).generate_state(folds).tolist()
+        jobs = [
+            dataclasses.replace(jobs[0].take(test_folds != fold), seed=seed)
+            for fold, seed in enumerate(seeds)
+        ]
+    run = run_on(plan, dataset, folder, length=max(len(job.row_ids) for job in jobs))
+    selection: dict[str, Any] = {"selected": list(selected or plan.grid[:1] * len(jobs))}
     if selected is None and len(plan.grid) > 1:
-        learner = learner_of(plan.method, plan.config_at(plan.grid[0]), run.task)
-        for job in jobs:  # A refusal must come before the search, whose jobs are smaller.
-            run.announce(learner.check(candidates_in(job.evidence)))
-        record = choose_settings(run, plan.method, jobs, plan.grid, plan.criterion, fit_jobs)
-    jobs = [
-        dataclasses.replace(job, config=plan.config_at(point))
-        for job, point in zip(jobs, record["selected"], strict=True)
-    ]
+        search = Search.on_a_fifth(run, jobs, options.criterion, fit_jobs)
+        for point in plan.grid:
+            search.screen(options.method, point, changed(plan.config, point), of=len(plan.grid))
+        selection = search.selection()
 
-    def observe(fold: int, number: int, fitted: Fitted) -> None:
-        model = Model._of(fitted, plan.method, jobs[fold].config, run)
-        assert on_epoch
+    def observe(fold: int, on_epoch: OnEpoch, number: int, fitted: Fitted) -> None:
+        model = Model.of(fitted, options.method, jobs[fold].config, run)
         on_epoch(Epoch(number=number, model=model, fold=fold))
 
-    if on_epoch:
-        jobs = [
-            dataclasses.replace(j, observer=functools.partial(observe, k))
-            for k, j in enumerate(jobs)
-        ]
-    run, stage = (run.titled(f"{plan.folds} folds"), "folds") if plan.folds else (run, None)
-    paths = plan.model_paths(folder)
-    models = fit_jobs(run, plan.method, jobs, portfolio=plan.portfolio, paths=paths, stage=stage)
+    for fold, point in enumerate(selection["selected"]):
+        observer = functools.partial(observe, fold, options.on_epoch) if options.on_epoch else None
+        config = plan.final_config(point)
+        jobs[fold] = dataclasses.replace(jobs[fold], config=config, observer=observer)
+    models = fit_jobs(
+        run.titled(f"{folds} folds") if folds else run,
+        options.method,
+        jobs,
+        portfolio=plan.portfolio,
+        paths=model_paths(folder, folds) if folder and keeps_models else (),
+        stage="folds" if folds else None,
+    )
     if plan.portfolio:
-        record["selected"] = [chosen_trials(m.search["trials"])[0]["settings"] for m in models]
-    return models, record
+        selection["selected"] = [chosen_trials(m.search["trials"])[0]["settings"] for m in models]
+    return Fit(models, selection)
 
 
-def run_on(dataset: Dataset, folder: Path | None, *, devices: int | None, title: str | None) -> Run:
+def model_paths(folder: Path, test_folds: int | None) -> list[Path]:
+    names = [f"models/fold-{fold}.npz" for fold in range(test_folds or 0)] or [MODEL_FILE]
+    return [folder / name for name in names]
+
+
+def run_on(plan: Plan, dataset: Dataset, folder: Path | None, *, length: int) -> Run:
     return Run(
         task=task_of(dataset),
         features=dataset.features,
         groups=dataset.groups,
         class_names=dataset.class_names,
-        devices=devices,
+        length=length,
+        devices=plan.options.devices,
         checkpoint_dir=folder / CHECKPOINT_DIR if folder else None,
-        title=title,
+        title=plan.name if plan.options.progress else None,
     )
 
 
-def whole_job(plan: Plan, dataset: Dataset, seed: int) -> Job:
+def whole_job(plan: Plan, dataset: Dataset) -> Job:
     return Job(
         config=plan.config,
-        seed=seed,
+        seed=plan.options.seed,
         row_ids=np.arange(len(dataset)),
         evidence=evidence_of(_supervision(plan, dataset)),
-        annotations=None if lookup(plan.method).uses_true_labels else dataset.annotations,
+        annotations=None if lookup(plan.options.method).uses_true_labels else dataset.annotations,
     )
 
 
-def training_digest(plan: Plan, dataset: Dataset) -> str:
-    """Of all that a fit sees of the data."""
+def fit_identity(plan: Plan, dataset: Dataset, test_folds: int | None = None) -> Identity:
+    """Of the data, it has all that a fit sees."""
     groups = [] if dataset.groups is None else [dataset.groups]
     votes = vars(dataset.annotations).values() if dataset.annotations else ()
-    return digest(
-        dataset.features, _supervision(plan, dataset), dataset.class_names, *groups, *votes
-    )
+    labels = _supervision(plan, dataset), dataset.class_names
+    data = digest(dataset.features, *labels, *groups, *votes)
+    return run_identity(plan, task_of(dataset), data={"data": data}, test_folds=test_folds)
 
 
 def _supervision(plan: Plan, dataset: Dataset) -> np.ndarray:
     """The mask that a method learns from. Only here can true labels reach one."""
-    if lookup(plan.method).uses_true_labels:
+    if lookup(plan.options.method).uses_true_labels:
         return one_hot(labels_of(dataset, f"to train {plan.name}"), dataset.num_classes)
     return candidates_of(dataset)

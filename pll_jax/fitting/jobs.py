@@ -12,7 +12,7 @@ from pll_jax.features.task import Task
 from pll_jax.fitting.ensembles import Ensemble
 from pll_jax.methods._shared.definition import MethodLike, Portfolio
 from pll_jax.methods.registry import build_method, lookup
-from pll_jax.models.loading import reusable_model
+from pll_jax.models.loading import keep_model, reusable_model
 from pll_jax.models.model import Model
 from pll_jax.training.config import BaseConfig, static_part
 from pll_jax.training.learner import Job, Learner, Run
@@ -65,9 +65,9 @@ def fit_jobs(
             results = learner.learn(part, [jobs[at] for at in todo]) if todo else ()
             for at, fitted in zip(todo, results, strict=True):
                 if at not in models:
-                    models[at] = Model._of(fitted, method, jobs[at].config, run)
+                    models[at] = Model.of(fitted, method, jobs[at].config, run)
                     if paths:
-                        models[at].save(paths[at])
+                        keep_model(paths[at], models[at])
     return [models[at] for at in range(len(jobs))]
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from pll_jax._base.errors import require_choice
 from pll_jax._base.evidence import evidence_of
+from pll_jax.data.candidate_encoder import known_candidates
 from pll_jax.metrics.criteria import HELD_OUT_CRITERIA
-from pll_jax.reading.candidate_encoder import known_candidates
 
 
 def candidate_scorer(criterion: str = "calibrated_loss") -> Callable[[Any, Any, Any], float]:

@@ -1,27 +1,28 @@
 """The one search: it tries settings on held-out training rows, and scores them without true labels.
 
-`choose_settings` keeps the best trial, and an `Ensemble` adds up the best few.
+A grid keeps its best trial, and an `Ensemble` adds up the best few.
 """
 
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DivergenceError, InputError
+from pll_jax._base.evidence import candidates_in
 from pll_jax._base.files import read_array, write_array
-from pll_jax._base.identity import digest, run_identity
+from pll_jax._base.identity import digest
 from pll_jax._base.mapped import pick
 from pll_jax.fitting.folds import Split, hold_out_fifth
 from pll_jax.methods._shared.definition import MethodLike
-from pll_jax.methods.registry import Point, lookup
+from pll_jax.methods.registry import Point, build_method, lookup
 from pll_jax.metrics.criteria import HELD_OUT_CRITERIA
 from pll_jax.models.model import Model
-from pll_jax.training.config import BaseConfig, changed, identifying
+from pll_jax.training.config import BaseConfig, identifying
 from pll_jax.training.learner import Job, Run
 
 # MGPLL's own rule: the smallest classification loss in training, with no rows held out.
@@ -29,58 +30,100 @@ TRAINING_LOSS = "training_loss"
 CRITERIA = (*HELD_OUT_CRITERIA, TRAINING_LOSS)
 DEFAULT_CRITERION = "calibrated_loss"
 
+# Trials are screened on as many folds as it takes to hold out this many rows.
+_SCREENING_ROWS = 400
+
 FitJobs = Callable[..., list[Model]]  # `fit_jobs`, which in turn runs the searches of ensembles.
-# Takes held-out logits and their evidence. Higher is better.
-Criterion = Callable[[np.ndarray, np.ndarray], float]
 
 
 @dataclasses.dataclass(eq=False)
 class Trial:
     """One choice of settings. For each job, it has held-out logits as far as `splits_done`."""
 
+    number: int
     method: MethodLike
+    settings: Point
     config: BaseConfig
     logits: list[np.ndarray]
     scores: np.ndarray
     splits_done: int = 0
+    error: Exception | None = None
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(kw_only=True, eq=False)
 class Search:
     """Runs each trial for all `jobs` at once, so that the folds of a study train together."""
 
     run: Run
     jobs: Sequence[Job]
     splits: Sequence[Sequence[Split]]  # As many for each job.
-    criterion: Criterion | None  # None scores by the training loss.
+    # Of held-out logits and their evidence; higher is better. None scores by the training loss.
+    criterion: Callable[[np.ndarray, np.ndarray], float] | None
     fit: FitJobs
+    memory: Path | None  # A folder for results, from which a stopped search goes on.
     unlabelled: Job | None = None  # Further training rows, for the methods that can use them.
-    memory: Path | None = None  # A folder for held-out logits, from which a stopped search goes on.
+    trials: list[Trial] = dataclasses.field(default_factory=list)
 
-    def start(self, method: MethodLike, config: BaseConfig) -> Trial:
+    @classmethod
+    def on_a_fifth(cls, run: Run, jobs: Sequence[Job], criterion: str, fit: FitJobs) -> Self:
+        splits = [[hold_out_fifth(job, run.groups)] for job in jobs]
+        if criterion == TRAINING_LOSS:
+            splits = [[Split(np.arange(len(job.row_ids)), np.arange(0))] for job in jobs]
+        score, memory = HELD_OUT_CRITERIA.get(criterion), run.checkpoint_dir
+        return cls(run=run, jobs=jobs, splits=splits, criterion=score, fit=fit, memory=memory)
+
+    @property
+    def folds(self) -> int:
+        return len(self.splits[0])
+
+    @property
+    def screening_folds(self) -> int:
+        sizes = np.cumsum([len(split.held_out) for split in self.splits[0]])
+        return min(int((sizes < _SCREENING_ROWS).sum()) + 1, self.folds)
+
+    def screen(self, method: MethodLike, settings: Point, config: BaseConfig, *, of: int) -> Trial:
+        """Adds a trial, one `of` that many, and gives it a first score."""
         logits = [np.zeros(job.evidence.shape, np.float32) for job in self.jobs]
-        return Trial(method, config, logits, np.full(len(self.jobs), -np.inf))
+        scores = np.full(len(self.jobs), -np.inf)
+        trial = Trial(len(self.trials), method, settings, config, logits, scores)
+        self.trials.append(trial)
+        self.advance(trial, self.screening_folds, f"selection {len(self.trials)}/{of}")
+        return trial
 
-    def advance(self, trial: Trial, splits: int, **options: Any) -> None:
-        """Takes a trial through that many splits, and scores it on the rows that they hold out."""
-        for number in range(trial.splits_done, splits):
-            current = [of_job[number] for of_job in self.splits]
-            parts = [
-                self.job_of(trial, j.take(s.training))
-                for j, s in zip(self.jobs, current, strict=True)
-            ]
-            results = self._results(trial, parts, current, options)
-            for at, (split, result) in enumerate(zip(current, results, strict=True)):
-                if self.criterion:
-                    trial.logits[at][split.held_out] = result
-                else:
-                    trial.scores[at] = -result
-            trial.splits_done = number + 1
-        for at, job in enumerate(self.jobs):
-            if self.criterion:
-                rows = self.held_out(at, splits)
-                logits = trial.logits[at][rows].astype(float)
-                trial.scores[at] = self.criterion(logits, job.evidence[rows])
+    def advance(self, trial: Trial, splits: int, title: str = "") -> None:
+        """Scores a trial on that many splits. If it fails, it keeps the error and others go on."""
+        first, run = trial.number * len(self.jobs), self.run.titled(title)
+
+        def fit(jobs: Sequence[Job]) -> list[Model]:
+            return self.fit(run, trial.method, jobs, stage="selection", first=first)
+
+        try:
+            # A method's limit on the rows must not wait for the final fit, which has the most.
+            for job in self.jobs if lookup(trial.method).build else ():
+                learner = build_method(trial.method, trial.config, run.task)
+                learner.check(candidates_in(job.evidence))
+            if self.folds == 1:  # No logits are needed later on, so the scores are enough to keep.
+                name = f"selection-{first}-{first + len(self.jobs) - 1}"
+                trial.scores = self._remembered(name, lambda: self._score(trial, 1, fit))
+            else:
+                trial.scores = self._score(trial, splits, fit)
+        except (InputError, DivergenceError) as error:
+            trial.error = error
+
+    def ranked(self, job: int = 0) -> list[Trial]:
+        """The trials that went well, the best first."""
+        errors = [trial.error for trial in self.trials if trial.error]
+        if len(errors) == len(self.trials):
+            raise errors[0]
+        return sorted((t for t in self.trials if not t.error), key=lambda t: -t.scores[job])
+
+    def selection(self) -> dict[str, Any]:
+        """Each job's best settings, and every trial's scores: None for one that failed."""
+        best = [self.ranked(job)[0].settings for job in range(len(self.jobs))]
+        failed = [trial for trial in self.trials if trial.error]
+        self.run.announce(f"The trial of {t.settings} failed. {t.error}" for t in failed)
+        scores = [None if trial.error else trial.scores.tolist() for trial in self.trials]
+        return {"selected": best, "selection_scores": scores}
 
     def job_of(self, trial: Trial, job: Job) -> Job:
         job = dataclasses.replace(job, config=trial.config, annotations=None, observer=None)
@@ -93,67 +136,45 @@ class Search:
     def held_out(self, job: int, splits: int) -> np.ndarray:
         return np.sort(np.concatenate([split.held_out for split in self.splits[job][:splits]]))
 
-    def _results(
-        self,
-        trial: Trial,
-        parts: Sequence[Job],
-        splits: Sequence[Split],
-        options: Mapping[str, Any],
-    ) -> list[Any]:
-        """Each job's held-out logits, or its training loss."""
-        paths = [self._path_of(trial, part, self.memory) for part in parts] if self.memory else []
-        with contextlib.suppress(InputError):  # Absent or damaged: fit them.
-            if paths:
-                return list(map(read_array, paths))
-        models = self.fit(self.run, trial.method, parts, **options)
-        if not self.criterion:
-            return list(map(_training_loss, models))
-        results = [
-            model.logits(pick(self.run.features, job.row_ids[split.held_out]))
-            for model, job, split in zip(models, self.jobs, splits, strict=True)
-        ]
-        for path, logits in zip(paths, results, strict=False):
-            write_array(path, logits)
-        return results
+    def _score(self, trial: Trial, splits: int, fit: FitJobs) -> np.ndarray:
+        for number in range(trial.splits_done, splits):
+            current = [(job, own[number]) for job, own in zip(self.jobs, self.splits, strict=True)]
+            parts = [self.job_of(trial, job.take(split.training)) for job, split in current]
+            if not self.criterion:
+                return -np.array([_training_loss(model) for model in fit(parts)])
+            rows = [job.row_ids[split.held_out] for job, split in current]
+            results = self._held_out_logits(trial, parts, rows, fit)
+            for table, (_, split), part in zip(trial.logits, current, results, strict=True):
+                table[split.held_out] = part
+            trial.splits_done = number + 1
+        assert self.criterion
+        scores = []
+        for at, (job, logits) in enumerate(zip(self.jobs, trial.logits, strict=True)):
+            held = self.held_out(at, splits)
+            scores.append(self.criterion(logits[held].astype(float), job.evidence[held]))
+        return np.array(scores)
 
-    @staticmethod
-    def _path_of(trial: Trial, job: Job, folder: Path) -> Path:
-        entry, data = lookup(trial.method), digest(job.row_ids, job.evidence)
-        identity = run_identity(
-            entry.name, entry.revision, identifying(job.config), seed=job.seed, data=data
-        )
-        return folder / f"trial-{digest(identity)}.npy"
+    def _held_out_logits(
+        self, trial: Trial, jobs: Sequence[Job], rows: Sequence[np.ndarray], fit: FitJobs
+    ) -> list[np.ndarray]:
+        def compute() -> np.ndarray:
+            pairs = zip(fit(jobs), rows, strict=True)
+            return np.concatenate([m.logits(pick(self.run.features, own)) for m, own in pairs])
 
+        seen = [part for job in jobs for part in (job.seed, job.row_ids, job.evidence)]
+        name = f"trial-{digest(trial.number, identifying(trial.config), *seen)}"
+        logits = compute() if self.folds == 1 else self._remembered(name, compute)
+        return np.split(logits, np.cumsum(list(map(len, rows)))[:-1])
 
-def choose_settings(
-    run: Run,
-    method: MethodLike,
-    jobs: Sequence[Job],
-    points: Sequence[Point],
-    criterion: str,
-    fit: FitJobs,
-) -> dict[str, Any]:
-    """Scores each point on a fifth of each job's rows. A stopped search goes on where it was."""
-    held_out_criterion, scores = HELD_OUT_CRITERIA.get(criterion), []
-    splits = [[hold_out_fifth(job, run.groups)] for job in jobs]
-    if criterion == TRAINING_LOSS:
-        splits = [[Split(np.arange(len(job.row_ids)), np.arange(0))] for job in jobs]
-    for number, point in enumerate(points):
-        first, part = number * len(jobs), run.titled(f"selection {number + 1}/{len(points)}")
-        name = f"selection-{first}-{first + len(jobs) - 1}.npy"
-        if run.checkpoint_dir and (run.checkpoint_dir / name).exists():
-            scores.append(read_array(run.checkpoint_dir / name))
-            continue
-        search = Search(run=part, jobs=jobs, splits=splits, criterion=held_out_criterion, fit=fit)
-        trial = search.start(method, changed(jobs[0].config, point))
-        search.advance(trial, 1, stage="selection", first=first)
-        scores.append(trial.scores)
-        if run.checkpoint_dir:  # Only the scores are needed from here on.
-            write_array(run.checkpoint_dir / name, trial.scores)
-            for checkpoints in run.checkpoint_dir.glob("selection-*[0-9]"):
-                shutil.rmtree(checkpoints, ignore_errors=True)
-    best = [points[index] for index in np.argmax(scores, axis=0)]
-    return {"selected": best, "selection_scores": np.array(scores).tolist()}
+    def _remembered(self, name: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        if not self.memory:
+            return compute()
+        with contextlib.suppress(InputError):  # Absent or damaged: compute it.
+            return read_array(self.memory / f"{name}.npy")
+        write_array(self.memory / f"{name}.npy", result := compute())
+        for checkpoints in self.memory.glob("selection-*[0-9]"):
+            shutil.rmtree(checkpoints, ignore_errors=True)
+        return result
 
 
 def _training_loss(model: Model) -> float:

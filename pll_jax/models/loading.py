@@ -1,5 +1,6 @@
-"""Opens stored models."""
+"""Opens stored models, and keeps those of a run."""
 
+import contextlib
 import logging
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,15 @@ from pll_jax._base.errors import DamagedError, InputError
 from pll_jax._base.files import PathLike
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import lookup, method_names
+from pll_jax.models import migrations
 from pll_jax.models.model import Model
-from pll_jax.models.model_file import MODEL_FILE, damaged, read_model_file
+from pll_jax.models.model_file import (
+    MODEL_FILE,
+    ROWS_FILE,
+    damaged,
+    read_model_file,
+    write_model_file,
+)
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.user_objects import KINDS, UserObject
 
@@ -28,7 +36,7 @@ def load_model(
     `method` unless that is registered.
     """
     path = Path(path).expanduser()
-    if path.is_dir():
+    if is_run := path.is_dir():
         if not (path / MODEL_FILE).exists():
             raise InputError(
                 f"{path} holds no {MODEL_FILE}. If its run is unfinished, start it again; if it "
@@ -37,6 +45,9 @@ def load_model(
         path /= MODEL_FILE
     description, arrays = read_model_file(path)
     try:
+        description = migrations.model(description, arrays)
+        if is_run and (rows := _read_rows(path.with_name(ROWS_FILE))):
+            description["training_rows"] = rows
         if method is not None and lookup(method).name != description["method"]:
             raise InputError(f"{path} is a model of {description['method']}. Give that method.")
         if method is None and description["method"] not in method_names():
@@ -49,8 +60,17 @@ def load_model(
     except (KeyError, TypeError, ValueError) as error:
         raise error if isinstance(error, InputError) else damaged(path) from error
     if backbone is not None:  # A module with other weights fails here, and not at a later call.
-        model.logits(np.zeros((1, *description["input_shape"])))
+        model.logits(np.zeros((1, *model.task.input_shape)))
     return model
+
+
+def keep_model(path: Path, model: Model) -> None:
+    """In a run's folder. What is known of single rows lies beside the model that may leave it."""
+    if path.name == MODEL_FILE and (rows := model.training_rows):
+        path.with_name(ROWS_FILE).unlink(missing_ok=True)
+        arrays = {"posterior": rows.posterior, "logits": rows.logits}
+        write_model_file(path.with_name(ROWS_FILE), {"annotators": rows.annotators}, arrays)
+    write_model_file(path, *model._stored())
 
 
 def reusable_model(path: Path, method: MethodLike, config: BaseConfig) -> Model | None:
@@ -60,7 +80,9 @@ def reusable_model(path: Path, method: MethodLike, config: BaseConfig) -> Model 
     backbone = getattr(getattr(config, "backbone", None), "value", None)
     try:
         return load_model(
-            path, backbone=backbone, method=None if isinstance(method, str) else method
+            path.parent if path.name == MODEL_FILE else path,
+            backbone=backbone,
+            method=None if isinstance(method, str) else method,
         )
     except DamagedError:
         aside = path.replace(path.with_suffix(".damaged"))
@@ -68,8 +90,16 @@ def reusable_model(path: Path, method: MethodLike, config: BaseConfig) -> Model 
         return None
 
 
+def _read_rows(path: Path) -> dict[str, Any] | None:
+    """The model predicts without them, so they may be absent or damaged."""
+    with contextlib.suppress(InputError):
+        description, arrays = read_model_file(path)
+        return arrays | {"annotators": description["annotators"]}
+    return None
+
+
 def _insert_backbone(path: Path, description: dict[str, Any], backbone: nn.Module | None) -> None:
-    configs = [part["config"] for part in (description, *description.get("members", ()))]
+    configs = [part["config"] for part in (description, *description["members"])]
     wanting = [c for c in configs if str(dict(c).get("backbone")).startswith(KINDS[nn.Module][0])]
     if wanting and not isinstance(backbone, nn.Module):
         raise InputError(

@@ -1,37 +1,49 @@
 """A fitted model."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Self
+import logging
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from pll_jax._base.errors import InputError, name_rows
 from pll_jax._base.evidence import evidence_of, posterior_of
 from pll_jax._base.files import PathLike
+from pll_jax._base.text import listed
 from pll_jax._base.validation import as_candidates, as_features, as_labels
 from pll_jax.data.candidates import one_hot
-from pll_jax.features.encoders import Encoder
 from pll_jax.features.pipeline import Pipeline
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
 from pll_jax.labels.coverage import prediction_sets
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import build_method, configure, lookup
-from pll_jax.models.label_tables import predictions
 from pll_jax.models.model_file import write_model_file
-from pll_jax.reading.columns import ColumnEncoder
-from pll_jax.reading.layout import Layout
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.learner import Fitted, Run
 from pll_jax.training.programs import compiled, run_in_chunks
 from pll_jax.training.protocol import State
 
+if TYPE_CHECKING:  # They bring in the file readers, which a model of arrays does not need.
+    import pandas as pd
+
+    from pll_jax.features.inputs import Inputs
+
 # A description in JSON values, and nested dicts of arrays.
 Stored = tuple[dict[str, Any], dict[str, Any]]
+
+_log = logging.getLogger(__name__)
+
+
+class TrainingRows(NamedTuple):
+    """What a search found out about single rows and people. A model's file has none of it."""
+
+    posterior: np.ndarray  # The probability of each label of each row, [n, C].
+    logits: np.ndarray  # From models that did not train on the row, [n, C].
+    annotators: list[dict[str, Any]]  # The rows of annotators.csv.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,6 +61,9 @@ class Model:
         train_seconds: The time that training took, compilation included.
         members: Of an ensemble, the models whose scores it weights and adds up.
         search: Of an ensemble, what was tried and chosen.
+        training_rows: Of an ensemble that was just fitted or was loaded from its run's folder, the
+            training rows' ``posterior`` and out-of-fold ``logits``, and the ``annotators``.
+        estimator: The parameters and labels with which it opens as a `PartialLabelClassifier`.
     """
 
     method: str
@@ -58,15 +73,28 @@ class Model:
     train_seconds: float
     members: tuple["Model", ...] = ()
     search: dict[str, Any] = dataclasses.field(default_factory=dict)
+    training_rows: TrainingRows | None = None
+    estimator: dict[str, Any] = dataclasses.field(default_factory=dict)
     _definition: MethodDefinition | None = None  # Of a method that is not known by its name.
     _pipeline: Pipeline
     _state: State
-    _rows: dict[str, Any] = dataclasses.field(default_factory=dict)  # As training left them.
-    _posterior: np.ndarray | None = None  # Of the training rows' labels.
-    _estimator: dict[str, Any] | None = None  # What it takes to open as a PartialLabelClassifier.
 
     def __repr__(self) -> str:
-        return f"Model({self.method!r}, {self._pipeline.task})"
+        return f"Model({self.method!r}, {self.task})"
+
+    @property
+    def task(self) -> Task:
+        """The shape of the data."""
+        return self._pipeline.task
+
+    @property
+    def inputs(self) -> "Inputs | None":
+        """How it makes numbers of columns, photos and text; None if it was trained on arrays."""
+        return self._pipeline.inputs
+
+    def numbers(self, features: Any, *, progress: bool = False) -> np.ndarray:
+        """The unscaled features as numbers, after any encoder. The other methods take these too."""
+        return self._pipeline.encode(features, progress=progress)
 
     def logits(self, features: Any) -> np.ndarray:
         """Class scores, ``[n, C]``."""
@@ -98,13 +126,13 @@ class Model:
 
     def predict_table(
         self,
-        rows: PathLike | pd.DataFrame,
+        rows: "PathLike | pd.DataFrame",
         *,
         use_candidates: bool = False,
         probabilities: bool = False,
         coverage: float | None = None,
         **layout: Any,
-    ) -> pd.DataFrame:
+    ) -> "pd.DataFrame":
         """The table of ``pll-jax predict``: each row's id, and its two likeliest labels by name.
 
         Args:
@@ -114,8 +142,10 @@ class Model:
             coverage: Adds the column ``prediction_set``; see `predict_sets`.
             **layout: How to read the file, such as ``delimiter=";"``.
         """
+        from pll_jax.models.label_tables import predictions
+
         class_names = self.class_names if use_candidates else None
-        examples = self._pipeline.read(rows, Layout.of(layout), class_names)
+        examples = self._pipeline.read(rows, layout, class_names)
         if coverage is not None:  # Encoding may take long, so a refusal comes first.
             self._sets(np.ones((0, len(self.class_names))), coverage)
         features = self._pipeline.numbers(examples.features, progress=True)
@@ -141,7 +171,7 @@ class Model:
         """
         decode = self._offered("decode")
         z1 = as_features(np.atleast_2d(z1))
-        size = self.encode(np.zeros((1, *self._pipeline.task.input_shape)))["z1"].shape[1]
+        size = self.encode(np.zeros((1, *self.task.input_shape)))["z1"].shape[1]
         if z1.shape[1:] != (size,):
             raise InputError(f"z1 must have shape (rows, {size}), not {z1.shape}.")
         rows = len(z1) if len(z1) > 1 else np.size(y)
@@ -170,9 +200,21 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Writes one file, for `load_model`. It refuses to replace an existing file."""
         write_model_file(path, *self._stored())
+        self.warn_of_kept_rows(path)
+
+    def warn_of_kept_rows(self, path: PathLike) -> None:
+        parts = self.members or [self]
+        warn_of_kept_rows(path, [(part._definition or part.method, part.config) for part in parts])
+
+    def with_inputs(self, inputs: "Inputs | None") -> Self:
+        return dataclasses.replace(self, _pipeline=self._pipeline._replace(inputs=inputs))
+
+    def with_thresholds(self, thresholds: np.ndarray) -> Self:
+        """With other thresholds for `predict_sets`."""
+        return dataclasses.replace(self, _state=self._state | {"thresholds": thresholds})
 
     @classmethod
-    def _of(cls, fitted: Fitted, method: MethodLike, config: BaseConfig, run: Run) -> Self:
+    def of(cls, fitted: Fitted, method: MethodLike, config: BaseConfig, run: Run) -> Self:
         name = lookup(method).name
         return cls(
             method=name,
@@ -182,58 +224,38 @@ class Model:
             train_seconds=fitted.seconds,
             members=fitted.members,
             search=fitted.search,
+            training_rows=TrainingRows(**fitted.rows) if fitted.members else None,
             _definition=None if isinstance(method, str) else method,
-            _pipeline=Pipeline(task=run.task, scaler=fitted.scaler),
+            _pipeline=Pipeline(run.task, fitted.scaler),
             _state={part: arrays for part, arrays in fitted.state.items() if part != "optimizer"},
-            _rows=fitted.rows,
         )
 
     def _stored(self) -> Stored:
-        pipeline, members = self._pipeline, [member._stored() for member in self.members]
+        members = [member._stored() for member in self.members]
         description = {
             "method": self.method,
             "config": dataclasses.asdict(self.config),
             "class_names": self.class_names,
             "train_seconds": self.train_seconds,
-            "input_shape": pipeline.task.input_shape,
-            "pixels": pipeline.task.pixels,
-            "allow_missing": pipeline.task.allow_missing,
+            "task": dataclasses.asdict(self.task),
+            "inputs": self.inputs and dataclasses.asdict(self.inputs),
+            "estimator": self.estimator,
+            "search": self.search,
+            "members": [member[0] for member in members],
         }
-        arrays = {
+        return description, {
             "state": self._state,
-            "scaler": pipeline.scaler._asdict(),
+            "scaler": self._pipeline.scaler._asdict(),
             "history": self.history,
+            "members": {str(index): member[1] for index, member in enumerate(members)},
         }
-        if members:
-            description |= {"search": self.search, "members": [member[0] for member in members]}
-            arrays["members"] = {str(index): member[1] for index, member in enumerate(members)}
-        if pipeline.encoders:
-            description["encoders"] = {name: vars(e) for name, e in pipeline.encoders.items()}
-        if self._estimator or pipeline.columns:
-            reading = {
-                "columns": pipeline.columns and vars(pipeline.columns),
-                "source": pipeline.source,
-            }
-            description["estimator"] = (self._estimator or {}) | reading
-        return description, arrays | (
-            {} if self._posterior is None else {"posterior": self._posterior}
-        )
 
     @classmethod
     def _restore(
         cls, description: dict[str, Any], arrays: dict[str, Any], method: MethodDefinition | None
     ) -> Self:
-        estimator = dict(description.get("estimator", {}))
-        estimator["parameters"] = dict(estimator.get("parameters", {}))
-        task = Task(
-            input_shape=tuple(description["input_shape"]),
-            num_classes=len(description["class_names"]),
-            pixels=description["pixels"],
-            allow_missing=description.get("allow_missing", False),
-        )
-        columns = estimator.get("columns") and ColumnEncoder(**estimator["columns"])
-        scaler, source = Scaler(**arrays["scaler"]), estimator.get("source", {})
-        encoders = {name: Encoder(**e) for name, e in description.get("encoders", {}).items()}
+        shape = tuple(description["task"]["input_shape"])
+        task = Task(**description["task"] | {"input_shape": shape})
         return cls(
             method=description["method"],
             config=configure(method or description["method"], description["config"]),
@@ -242,16 +264,15 @@ class Model:
             train_seconds=description["train_seconds"],
             members=tuple(
                 cls._restore(member, arrays["members"][str(index)], method)
-                for index, member in enumerate(description.get("members", ()))
+                for index, member in enumerate(description["members"])
             ),
-            search=description.get("search", {}),
+            search=description["search"],
+            training_rows=description.get("training_rows")
+            and TrainingRows(**description["training_rows"]),
+            estimator=dict(description["estimator"]),
             _definition=method,
-            _pipeline=Pipeline(
-                task=task, scaler=scaler, columns=columns, encoders=encoders, source=source
-            ),
+            _pipeline=Pipeline.restore(task, Scaler(**arrays["scaler"]), description["inputs"]),
             _state=arrays["state"],
-            _posterior=arrays.get("posterior"),
-            _estimator=estimator if "estimator" in description else None,
         )
 
     def _sets(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
@@ -265,7 +286,7 @@ class Model:
     def _offered(self, name: str) -> Any:
         if self.members:
             raise InputError(f"A model from a search has no {name}. One of its members may have.")
-        learner = build_method(self._definition or self.method, self.config, self._pipeline.task)
+        learner = build_method(self._definition or self.method, self.config, self.task)
         if (function := getattr(learner, name, None)) is None:
             raise InputError(f"A {self.method} model has no {name}.")
         return function
@@ -276,3 +297,14 @@ class Model:
 
     def _run(self, function: Callable[..., Any], features: np.ndarray, *others: np.ndarray) -> Any:
         return run_in_chunks(function, self._state, self._pipeline.scaler, features, *others)
+
+
+def warn_of_kept_rows(where: PathLike, parts: Iterable[tuple[MethodLike, BaseConfig]]) -> None:
+    """People hand a model on, so they must know if it gives their data away."""
+    if names := {lookup(m).name for m, config in parts if lookup(m).keeps_rows(config)}:
+        _log.warning(
+            "Warning: %s holds training rows, since that is how %s predicts. Share it only with "
+            "those who may see the data. The method auto keeps none.",
+            where,
+            listed(sorted(names)),
+        )

@@ -10,19 +10,17 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pll_jax._base.errors import DamagedError, InputError
-from pll_jax._base.files import PathLike, atomic_write, require_format
+from pll_jax._base.files import FORMAT_VERSION, PathLike, atomic_write, require_format
 from pll_jax.training.user_objects import UserObject, described
 
 MODEL_FILE = "model.npz"
-FORMAT_VERSION = 1
+ROWS_FILE = "training_rows.npz"  # Beside it in a run's folder, in the same form.
 
 
 def write_model_file(path: PathLike, description: Mapping[str, Any], tree: dict[str, Any]) -> None:
     path, arrays = Path(path).expanduser(), flatten_dict(tree, sep=":")
-    if path.exists():
-        raise InputError(f"{path} exists already. Delete it, or choose another file name.")
     text = json.dumps({"format_version": FORMAT_VERSION, "arrays": sorted(arrays), **description})
-    with atomic_write(path) as file:
+    with atomic_write(path, replace=False) as file:
         np.savez(file, description=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 

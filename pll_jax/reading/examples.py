@@ -37,6 +37,7 @@ class TrainingExamples(Examples):
     """Rows to learn from."""
 
     path: Path
+    files: tuple[Path, ...] = ()  # The table, the votes and the corrections, unless DataFrames.
     features: pd.DataFrame | np.ndarray
     candidates: np.ndarray  # All true in an unlabelled row.
     unlabelled: np.ndarray
@@ -94,4 +95,5 @@ class TrainingExamples(Examples):
             name=self.path.stem,
             test=self.test,
             annotations=annotations,
+            files=self.files,
         )

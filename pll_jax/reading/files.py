@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import zipfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -69,6 +70,9 @@ def read_file(
     else:
         with _naming_in_errors(path):
             examples = ArrayFile(path, content, layout).training_rows(votes)
+    given = (rows if isinstance(rows, pd.DataFrame) else path), layout.votes, layout.corrections
+    files = tuple(_existing(file) for file in given if isinstance(file, str | os.PathLike))
+    examples = dataclasses.replace(examples, files=files)
     if layout.corrections is None:
         return examples
     known = CORRECTION_NAMES | {"id", squeezed(examples.id_name)}

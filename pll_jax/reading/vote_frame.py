@@ -8,8 +8,8 @@ import pandas as pd
 
 from pll_jax._base.errors import InputError, name_rows
 from pll_jax._base.text import listed
+from pll_jax.data.candidate_encoder import CandidateEncoder, label_array, parse
 from pll_jax.labels.annotations import Annotations
-from pll_jax.reading.candidate_encoder import CandidateEncoder, label_array, parse
 from pll_jax.reading.votes import annotations_of, union_of
 
 

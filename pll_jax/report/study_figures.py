@@ -12,9 +12,9 @@ from pll_jax.report.canvas import png_figure
 from pll_jax.report.curves import MOST_PANELS, plot_accuracy_curves
 from pll_jax.report.formats import csv_text
 from pll_jax.report.study_tables import Grouped, scores_of
+from pll_jax.studies.cells import Result
 from pll_jax.studies.epochs import SCORES, read_epochs
 from pll_jax.studies.predictions import Confusions, read_confusions
-from pll_jax.studies.study import Cell
 
 Figures = list[tuple[str, str]]
 
@@ -26,7 +26,7 @@ def draw_sweeps(grouped: Grouped, folder: Path) -> Figures:
     figures = []
     for name in grouped.swept:
         panels: Any = {}
-        for cell in (cell for cell in grouped.cells if "error" not in cell.metrics):
+        for cell in (cell for cell in grouped.cells if cell.is_finished and name in cell.point):
             curve = panels.setdefault(_title(cell, without=name), {}).setdefault(cell.method, {})
             curve.setdefault(_hashable(cell.point[name]), []).append(np.mean(scores_of([cell])))
         if panels:
@@ -111,7 +111,7 @@ def _draw_matrix(axes: Any, confusions: Confusions) -> None:
         axes.set_yticks(range(len(names)), names, fontsize=6)
 
 
-def _title(cell: Cell, without: str = "") -> str:
+def _title(cell: Result, without: str = "") -> str:
     return ", ".join([cell.dataset, *(f"{n} = {v}" for n, v in cell.point.items() if n != without)])
 
 

@@ -13,10 +13,12 @@ from pll_jax._base.text import counted
 from pll_jax.metrics.significance import LEVEL, Verdict, holm, paired_t_test
 from pll_jax.report.ranks import rank_table
 from pll_jax.report.table import MARKS, Score, Table, Value, p_text, with_best
-from pll_jax.studies.experiment import paired_scores
-from pll_jax.studies.study import Cell
+from pll_jax.studies.cells import Result
+from pll_jax.studies.scores import paired_scores
 
 Task = tuple[str, ...]  # The data set, and the swept values as text.
+
+_OTHER_SCORES = ("mcc", "intervention_score")  # Of the experiment on identifiability.
 
 
 class _Test(NamedTuple):
@@ -30,23 +32,23 @@ class _Test(NamedTuple):
 class Grouped:
     """The cells by task and by method. The others are held against the first method."""
 
-    cells: Sequence[Cell]
+    cells: Sequence[Result]
 
     @functools.cached_property
     def methods(self) -> list[str]:
         return list(dict.fromkeys(cell.method for cell in self.cells))
 
     @functools.cached_property
-    def tasks(self) -> dict[Task, dict[str, list[Cell]]]:
-        tasks: dict[Task, dict[str, list[Cell]]] = {}
+    def tasks(self) -> dict[Task, dict[str, list[Result]]]:
+        tasks: dict[Task, dict[str, list[Result]]] = {}
         for cell in self.cells:
-            task = (cell.dataset, *map(str, cell.point.values()))
+            task = (cell.dataset, *(str(cell.point.get(name, "")) for name in self.swept))
             tasks.setdefault(task, {m: [] for m in self.methods})[cell.method].append(cell)
         return tasks
 
-    @property
+    @functools.cached_property
     def swept(self) -> list[str]:
-        return list(self.cells[0].point)
+        return list(dict.fromkeys(name for cell in self.cells for name in cell.point))
 
     @functools.cached_property
     def tests(self) -> dict[tuple[Task, str], _Test]:
@@ -72,17 +74,16 @@ class Grouped:
             }
         return tests
 
-    @property
-    def budgets(self) -> dict[str, str]:
-        trials = {m: [c.trials for c in self.cells if c.method == m] for m in self.methods}
-        return {m: " to ".join(map(str, sorted({min(t), max(t)}))) for m, t in trials.items()}
-
-    @property
+    @functools.cached_property
     def budget_note(self) -> str:
-        return budget_note(self.budgets.items())
+        counts: dict[str, set[int]] = {}
+        for result in self.cells:
+            counts.setdefault(result.method, set()).add(result.cell.plan.count_trials())
+        ends = {method: sorted({min(own), max(own)}) for method, own in counts.items()}
+        return budget_note((method, " to ".join(map(str, own))) for method, own in ends.items())
 
 
-def scores_of(cells: Sequence[Cell]) -> list[float]:
+def scores_of(cells: Sequence[Result]) -> list[float]:
     """Of every fold and seed; none if a seed has failed."""
     has_failed = any("error" in cell.metrics for cell in cells)
     return [] if has_failed else [score for cell in cells for score in paired_scores(cell.metrics)]
@@ -99,39 +100,22 @@ def budget_note(budgets: Iterable[tuple[str, object]]) -> str:
     return f"Settings tried, without true labels: {'; '.join(parts)}."
 
 
-def results_frame(cells: Sequence[Cell]) -> pd.DataFrame:
+def results_frame(cells: Sequence[Result]) -> pd.DataFrame:
     """A row for each finished cell and fold. A test split is fold 0."""
-    rows = []
-    for cell in (cell for cell in cells if "error" not in cell.metrics):
+    rows, swept = [], Grouped(cells).swept
+    for cell in (cell for cell in cells if cell.is_finished):
         metrics, scores = cell.metrics, paired_scores(cell.metrics)
-        gaps = [None] * len(scores)
-        accuracies = scores if "test_accuracy" in metrics else gaps
-        rows += [
-            [
-                cell.dataset,
-                cell.method,
-                cell.seed,
-                fold,
-                *cell.point.values(),
-                accuracy,
-                metrics["train_seconds"] / len(scores),
-                covering,
-            ]
-            for fold, (accuracy, covering) in enumerate(
-                zip(accuracies, metrics.get("fold_covering_rates", gaps), strict=True)
-            )
-        ]
-    names = [
-        "dataset",
-        "method",
-        "seed",
-        "fold",
-        *cells[0].point,
-        "test_accuracy",
-        "seconds",
-        "covering_rate",
-    ]
-    return pd.DataFrame(rows, columns=names)
+        covering = metrics.get("fold_covering_rates", [])
+        for fold, score in enumerate(scores):
+            place = [cell.dataset, cell.method, cell.seed, fold, *map(cell.point.get, swept)]
+            accuracy = score if "test_accuracy" in metrics else None
+            rate = covering[fold] if len(covering) == len(scores) else None
+            others = [metrics.get(name) for name in _OTHER_SCORES]
+            rows.append([*place, accuracy, metrics["train_seconds"] / len(scores), rate, *others])
+    names = ["dataset", "method", "seed", "fold", *swept]
+    names += ["test_accuracy", "seconds", "covering_rate", *_OTHER_SCORES]
+    unused = [name for name in _OTHER_SCORES if not any(name in cell.metrics for cell in cells)]
+    return pd.DataFrame(rows, columns=names).drop(columns=unused)
 
 
 def accuracy_table(grouped: Grouped, *, p_values: bool = False) -> Table:

@@ -1,1 +1,1 @@
-"""Cross-validation, comparisons and identifiability. They return numbers and draw nothing."""
+"""Cells, their one store, and the papers' tables as lists of cells. They draw nothing."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pll_jax._base.files import write_text
 from pll_jax.data.dataset import Dataset
-from pll_jax.fitting.fit import Epoch
+from pll_jax.fitting.options import Epoch
 from pll_jax.studies.scores import accuracy, labels_recovered
 
 EPOCHS_FILE = "epochs.csv"

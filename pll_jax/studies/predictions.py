@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from pll_jax._base.files import atomic_write
+from pll_jax._base.files import FORMAT_VERSION, atomic_write
 from pll_jax.data.dataset import Dataset
-from pll_jax.fitting.folders import FORMAT_VERSION
 
 PREDICTIONS_FILE = "predictions.npz"
 

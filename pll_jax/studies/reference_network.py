@@ -20,12 +20,11 @@ from pll_jax._base.identity import digest
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.features.task import Task
-from pll_jax.fitting.fit import fit, training_digest
-from pll_jax.fitting.plan import Plan
+from pll_jax.fitting.fit import fit
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.steps import as_method
 from pll_jax.networks.mlp import MLP, flatten
-from pll_jax.training.config import Config, setting
+from pll_jax.training.config import Config, identifying, setting
 from pll_jax.training.method import Method
 from pll_jax.training.optimizers import init_moments, update_params
 from pll_jax.training.protocol import Batch, Context, DataSummary, Outputs, PRNGKey, State
@@ -51,9 +50,9 @@ def reference_logits(dataset: Dataset, *, progress: bool = True) -> np.ndarray:
     """
     truth = one_hot(labels_of(dataset, "to train the reference network"), dataset.num_classes)
     definition = MethodDefinition("reference network", _build, config=ReferenceConfig())
-    plan, dataset = Plan.make(definition, {}, pixels=False), dataset.with_candidates(truth)
-    identity = plan.identity(data=training_digest(plan, dataset))
-    path = cache_dir() / "reference" / f"{digest(identity)}.npy"
+    dataset = dataset.with_candidates(truth)
+    name = digest(dataset.features, truth, identifying(definition.config))
+    path = cache_dir() / "reference" / f"{name}.npy"
     with contextlib.suppress(InputError, OSError):  # Absent or damaged: train it.
         return read_array(path)
     logits = fit(dataset, definition, devices=1, progress=progress).logits(dataset.features)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pll_jax.data.candidates import uniform_candidates
+from pll_jax.data.candidates import require_parameters, uniform_candidates
 from pll_jax.data.dataset import Dataset
 
 NUM_CLASSES = 10
@@ -19,7 +19,11 @@ class FactorData(NamedTuple):
 
 
 def factor_data(*, factors: int, rows: int, q: float, seed: int) -> FactorData:
-    """Factors from a Gaussian for each class, mixed by two orthonormal layers with leaky ReLU."""
+    """Factors from a Gaussian for each class, mixed by two orthonormal layers with leaky ReLU.
+
+    Returns the `Dataset`, with uniform candidates at the rate `q`, and its test rows' factors.
+    """
+    require_parameters(q=q)
     rng, tested = np.random.default_rng([seed, factors]), max(rows // 10, 2)
     means = rng.normal(0, 1.5, (NUM_CLASSES, factors))
     deviations = np.exp(rng.uniform(np.log(0.3), np.log(1.5), means.shape))

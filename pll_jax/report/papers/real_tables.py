@@ -2,32 +2,22 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pll_jax.metrics.significance import tally
+from pll_jax.report.papers import published
+from pll_jax.report.papers.results import ABSENT, NOT_RUN, Results, judge, sentence
 from pll_jax.report.table import Table, Value, with_best
-from pll_jax.reproduction import published
-from pll_jax.reproduction.cells import Cell
-from pll_jax.reproduction.claims import judge, listed
-from pll_jax.reproduction.results import ABSENT, NAMES, NOT_RUN, Results
-
-DATASETS = {
-    "fgnet": "FG-NET",
-    "lost": "Lost",
-    "msrcv2": "MSRCv2",
-    "birdsong": "BirdSong",
-    "yahoo_news": "Yahoo! News",
-}
-RIVALS = ("sure", "paloc", "clpl", "plsvm", "plknn")
+from pll_jax.studies.papers import ABLATIONS, AS_PRINTED, DEPARTURES, REAL_SETS, RIVALS
 
 # Each row's data set and metric.
 _ROWS = {
     "FG-NET": ("fgnet", "fold_accuracies"),
     "FG-NET (MAE3)": ("fgnet", "fold_mae3"),
     "FG-NET (MAE5)": ("fgnet", "fold_mae5"),
-    **{title: (name, "fold_accuracies") for name, title in DATASETS.items()},
+    **{title: (name, "fold_accuracies") for name, title in REAL_SETS.items()},
 }
 # The other reading of those rows, which stands beside them.
 _AT_MOST = {"FG-NET (MAE3)": ("3", "fold_within3"), "FG-NET (MAE5)": ("5", "fold_within5")}
@@ -45,8 +35,7 @@ _INFERENCE = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class _Duel:
+class _Comparison(NamedTuple):
     """MGPLL against another column, in one row."""
 
     row: str
@@ -60,8 +49,9 @@ def characteristics(results: Results) -> Table:
         return [f"{examples:,}", str(features), str(classes), f"{mean_candidates:.2f}"]
 
     rows: list[list[Value]] = []
-    for dataset, title in DATASETS.items():
-        facts, missing = results.facts(dataset), ABSENT if results.is_absent(dataset) else NOT_RUN
+    for dataset, title in REAL_SETS.items():
+        facts = results.datasets.get(dataset)
+        missing = ABSENT if results.is_absent(dataset) else NOT_RUN
         rows.append(
             [title, "ours", *(shown(*(facts[name] for name in _FACTS)) if facts else [missing])]
         )
@@ -76,12 +66,11 @@ def characteristics(results: Results) -> Table:
 
 
 def accuracies(results: Results) -> Table:
-    columns = {NAMES[method]: {"method": method} for method in RIVALS}
-    table, duels = _against_mgpll(results, columns, published.MGPLL_3)
-    ahead = [f"{duel.column} on {duel.row}" for duel in duels if duel.lead < 0]
-    losses = [f"{duel.column} on {duel.row}" for duel in duels if duel.outcome == "loss"]
+    table, comparisons = _against_mgpll(results, list(RIVALS.values()), published.MGPLL_3)
+    ahead = [f"{c.column} on {c.row}" for c in comparisons if c.lead < 0]
+    losses = [f"{c.column} on {c.row}" for c in comparisons if c.outcome == "loss"]
     counts = (
-        f"Win/tie/loss is {tally([duel.outcome for duel in duels])}, against 27/8/0 in the paper."
+        f"Win/tie/loss is {tally([c.outcome for c in comparisons])}, against 27/8/0 in the paper."
     )
     return dataclasses.replace(
         table,
@@ -90,25 +79,26 @@ def accuracies(results: Results) -> Table:
         findings=[
             *judge(
                 "MGPLL is the best method on every data set",
-                [all(d.lead >= 0 for d in duels if d.row == row) for row in {d.row for d in duels}],
+                [
+                    all(d.lead >= 0 for d in comparisons if d.row == row)
+                    for row in {d.row for d in comparisons}
+                ],
                 "rows",
-                listed("Ahead of it:", ahead),
+                sentence("Ahead of it:", ahead),
             ),
             *judge(
                 "MGPLL is never significantly worse",
-                [duel.outcome != "loss" for duel in duels],
+                [c.outcome != "loss" for c in comparisons],
                 "comparisons",
-                f"{counts} {listed('It loses to', losses)}",
+                f"{counts} {sentence('It loses to', losses)}",
             ),
         ],
     )
 
 
 def ablation(results: Results) -> Table:
-    variants = {"no_advn": "No advn", "no_advx": "No advx", "no_g": "No g", "no_aux": "No aux"}
-    columns = {title: _ablated(name) for name, title in (variants | {"cls": "CLS"}).items()}
     printed = {row: published.MGPLL_3[row][:1] + published.MGPLL_4[row] for row in _ROWS}
-    table, duels = _against_mgpll(results, columns, printed)
+    table, comparisons = _against_mgpll(results, list(ABLATIONS.values()), printed)
     return dataclasses.replace(
         table,
         name="mgpll_4",
@@ -121,68 +111,56 @@ def ablation(results: Results) -> Table:
         findings=[
             *judge(
                 "dropping any term makes MGPLL worse",
-                [duel.lead > 0 for duel in duels],
+                [c.lead > 0 for c in comparisons],
                 "comparisons",
-                f"The full model's win/tie/loss is {tally([duel.outcome for duel in duels])}.",
+                f"The full model's win/tie/loss is {tally([c.outcome for c in comparisons])}.",
             ),
-            *_mean_changes(duels),
+            *_mean_changes(comparisons),
         ],
     )
 
 
 def departures(results: Results) -> Table:
-    columns = {
-        "No denoising": _ablated("no_denoising"),
-        "No balance": _ablated("no_balance"),
-        "As printed": {"method": "mgpll", "settings": {"objective": "paper"}},
-    }
-    table, duels = _against_mgpll(results, columns, {})
+    table, comparisons = _against_mgpll(results, [*DEPARTURES.values(), AS_PRINTED], {})
     return dataclasses.replace(
         table,
         name="mgpll_departures",
         title="MGPLL: the stable objective, its two corrections, and Algorithm 1 as printed",
-        findings=_mean_changes(duels),
+        findings=_mean_changes(comparisons),
     )
 
 
-def _ablated(name: str) -> dict[str, Any]:
-    return {"method": "mgpll", "variant": {"ablation": name}}
-
-
 def _against_mgpll(
-    results: Results,
-    columns: Mapping[str, Mapping[str, Any]],
-    printed: Mapping[str, Sequence[published.Printed]],
-) -> tuple[Table, list[_Duel]]:
+    results: Results, columns: Sequence[str], printed: Mapping[str, Sequence[published.Printed]]
+) -> tuple[Table, list[_Comparison]]:
     rows: list[list[Value]] = []
-    duels = []
+    comparisons = []
     for row, (dataset, metric) in _ROWS.items():
-        leader = results.scope.cells(dataset, "mgpll")
-        others: dict[str, list[Cell]] = {
-            title: results.scope.cells(dataset, **options) for title, options in columns.items()
-        }
+        leader, others = (dataset, "MGPLL"), {title: (dataset, title) for title in columns}
         readings = {"ours": metric}
         if row in printed and row in _AT_MOST:
             readings[f"ours, at most {_AT_MOST[row][0]}"] = _AT_MOST[row][1]
         for source, name in readings.items():
-            scores = [results.score(c, name, leader=leader) for c in (leader, *others.values())]
+            scores = [results.score(at, name, leader=leader) for at in (leader, *others.values())]
             values = [ABSENT] if results.is_absent(dataset) else with_best(scores)
             rows.append([row, source, *values])
         if row in printed:
             rows.append([row, "published", *map(published.score, printed[row])])
-        for title, cells in others.items():
-            if outcome := results.outcome(leader, cells, metric):
-                lead = np.subtract(results.values(leader, metric), results.values(cells, metric))
-                duels.append(_Duel(row, title, float(lead.mean()), outcome))
+        for title, place in others.items():
+            if outcome := results.outcome(leader, place, metric):
+                lead = np.subtract(results.values(leader, metric), results.values(place, metric))
+                comparisons.append(_Comparison(row, title, float(lead.mean()), outcome))
     titles = ["Data", "Source", "MGPLL", *columns]
     notes = [*_NOTES, *[_INFERENCE] * bool(printed)]
-    return Table(name="", title="", columns=titles, rows=rows, notes=notes), duels
+    return Table(name="", title="", columns=titles, rows=rows, notes=notes), comparisons
 
 
-def _mean_changes(duels: Sequence[_Duel]) -> list[str]:
+def _mean_changes(comparisons: Sequence[_Comparison]) -> list[str]:
     changes: dict[str, list[float]] = {}
-    for duel in duels:
-        if duel.row in DATASETS.values():
-            changes.setdefault(duel.column, []).append(-100 * duel.lead)
+    for c in comparisons:
+        if c.row in REAL_SETS.values():
+            changes.setdefault(c.column, []).append(-100 * c.lead)
     items = [f"{column} {np.mean(values):+z.1f}" for column, values in changes.items()]
-    return [listed("Mean change in accuracy from the full model, in points:", items)] * bool(items)
+    return [sentence("Mean change in accuracy from the full model, in points:", items)] * bool(
+        items
+    )

@@ -1,0 +1,9 @@
+from .experiment import run_experiment as run_experiment, selected_by as selected_by
+from .script import define_flags as define_flags, run_script as run_script
+from .script_flags import (
+    cells as cells,
+    seeds as seeds,
+    settings as settings,
+    settings_for as settings_for,
+    sweep as sweep,
+)

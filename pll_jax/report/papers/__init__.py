@@ -1,0 +1,1 @@
+"""The tables of both papers, with the published figures beside ours."""
