@@ -14,7 +14,7 @@ from pll_jax import losses
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import decoders
 from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.noise import draw_label, layer_dropout
 from pll_jax.methods._shared.steps import adjusted, as_method, descend, first_state, with_options
 from pll_jax.networks.causal_vae import CausalVAE
@@ -215,4 +215,7 @@ def _build(config: Config, task: Task) -> Method:
     return as_method(config, task, init=init, step=step, logits=logits, notes=notes, **latents)
 
 
-DEFINITION = MethodDefinition("causalpll", _build, config=Config(), full_recipe=RESNET_RECIPE)
+# Its pseudo-inputs start at training rows.
+DEFINITION = MethodDefinition(
+    "causalpll", _build, config=Config(), full_recipe=RESNET_RECIPE, keeps_rows=always
+)

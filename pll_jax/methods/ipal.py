@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.neighbours import nearest, nearest_others, over_rows
 from pll_jax.methods._shared.patches import unit_rows
 from pll_jax.methods._shared.quadratic import largest_row_sum, projected_descent, times
@@ -78,5 +78,9 @@ def _normalized(rows: Array) -> Array:
 
 
 DEFINITION = MethodDefinition(
-    "ipal", build, config=Config(), grid=regularisation_grid(["neighbours"], [5], [10], [20])
+    "ipal",
+    build,
+    config=Config(),
+    grid=regularisation_grid(["neighbours"], [5], [10], [20]),
+    keeps_rows=always,
 )

@@ -18,8 +18,8 @@ from jax import Array
 from pll_jax import losses
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax.features.task import Task
+from pll_jax.methods._shared import kernels
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.methods._shared.linear import with_bias
 from pll_jax.methods._shared.neighbours import nearest
 from pll_jax.metrics.pooling import informative
@@ -35,6 +35,7 @@ _SPREADING, _SPREADING_STEPS = 0.95, 50
 class Config(BaseConfig):
     kernel: Literal["gaussian", "linear"] = "gaussian"
     landmarks: int = 2048
+    basis: kernels.Basis = setting("rows", opt_in=True)
     kernel_width: float = setting(0.7, traced=True, least=1e-3)  # In mean distances.
     l2_penalty: float = setting(0.03, traced=True, least=1e-6)  # Against the sum of the losses.
     unlabelled_weight: float = setting(0.0, traced=True)
@@ -50,13 +51,15 @@ def build(config: Config, task: Task) -> Solver:
 
     @jax.jit
     @jax.default_matmul_precision("highest")
-    def describe(key: PRNGKey, features: Array, width: Array) -> tuple[State, Array, Array]:
+    def describe(
+        key: PRNGKey, features: Array, width: Array, given: State | None
+    ) -> tuple[State, Array, Array]:
         """The state that gives the inputs, the basis that decorrelates them, and the rows in it."""
         state: State
         if config.kernel == "gaussian":
-            kernel, _ = fit_kernel(key, features, config.landmarks)
+            kernel, _ = kernels.fit_kernel(key, features, config.landmarks, given)
             state = {"kernel": kernel | {"width": width * kernel["width"]}}
-            inputs, basis = _inputs(state, features), whitening(state["kernel"])
+            inputs, basis = _inputs(state, features), kernels.whitening(state["kernel"])
         else:
             state, inputs = {}, flatten(features)
             axes = jnp.linalg.svd(inputs[: config.landmarks], full_matrices=False)[2]
@@ -65,7 +68,8 @@ def build(config: Config, task: Task) -> Solver:
         return state, basis, with_bias((inputs - state["mean"]) @ basis)
 
     def fit(key: PRNGKey, features: Array, evidence: Array, hyper: Any) -> State:
-        state, basis, x = describe(key, features, hyper.kernel_width)
+        given = kernels.cluster_kernel(key, features, config)
+        state, basis, x = describe(key, features, hyper.kernel_width, given)
         targets = jnp.zeros_like(evidence)
         weights = _minimize(x, evidence, targets, hyper.l2_penalty, config.max_iterations)
         if hyper.unlabelled_weight and not (is_labelled := informative(np.asarray(evidence))).all():
@@ -99,7 +103,9 @@ def spread_labels(points: Array, seeds: np.ndarray, neighbours: int) -> np.ndarr
 
 
 def _inputs(state: State, features: Array) -> Array:
-    return kernel_values(state["kernel"], features) if "kernel" in state else flatten(features)
+    if "kernel" in state:
+        return kernels.kernel_values(state["kernel"], features)
+    return flatten(features)
 
 
 @jax.jit
@@ -136,4 +142,5 @@ DEFINITION = MethodDefinition(
     config=Config(),
     grid={"scaling": ("standard", "global"), "l2_penalty": (0.03, 0.003, 0.3)},
     uses_unlabelled=True,
+    keeps_rows=kernels.keeps_rows,
 )

@@ -16,8 +16,8 @@ from jax import Array
 
 from pll_jax._base.errors import InputError
 from pll_jax.features.task import Task
+from pll_jax.methods._shared import kernels
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.kernels import fit_kernel, kernel_values, whitening
 from pll_jax.methods._shared.linear import minimize, squared_hinge, with_bias
 from pll_jax.training.config import BaseConfig, regularisation_grid, setting
 from pll_jax.training.protocol import PRNGKey, State
@@ -35,6 +35,7 @@ class Config(BaseConfig):
     cost: float = setting(3.0, traced=True)
     kernel: Literal["gaussian", "linear"] = "gaussian"
     landmarks: int = 256
+    basis: kernels.Basis = setting("rows", opt_in=True)
     balance: float = setting(1.0, traced=True)
     mu: float = 10.0
     max_iterations: int = 100
@@ -59,7 +60,8 @@ def build(config: Config, task: Task) -> Solver:
         return ()
 
     def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
-        state = _fit_inputs(key, features, width) if config.kernel == "gaussian" else {}
+        given = kernels.cluster_kernel(key, features, config)
+        state = _fit_inputs(key, features, width, given) if config.kernel == "gaussian" else {}
         x, limit = _inputs(state, features), config.max_iterations
         state |= fit_pairs(x, candidates, *_blocks(np.asarray(candidates)), hyper, limit)
         return state | {"stacked": fit_stacked(state, x, candidates, hyper.cost, limit)}
@@ -135,16 +137,20 @@ def votes(state: State, x: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnames="landmarks")
-def _fit_inputs(key: PRNGKey, features: Array, landmarks: int) -> State:
-    kernel, values = fit_kernel(key, features, landmarks)
-    return {"kernel": kernel, "mean_values": values.mean(axis=0), "whitening": whitening(kernel)}
+def _fit_inputs(key: PRNGKey, features: Array, landmarks: int, given: State | None) -> State:
+    kernel, values = kernels.fit_kernel(key, features, landmarks, given)
+    return {
+        "kernel": kernel,
+        "mean_values": values.mean(axis=0),
+        "whitening": kernels.whitening(kernel),
+    }
 
 
 @jax.jit
 def _inputs(state: State, features: Array) -> Array:
     """What the binary learners read."""
     if "kernel" in state:
-        values = kernel_values(state["kernel"], features) - state["mean_values"]
+        values = kernels.kernel_values(state["kernel"], features) - state["mean_values"]
         features = jnp.matmul(values, state["whitening"], precision="highest")
     return with_bias(features)
 
@@ -170,5 +176,9 @@ def _blocks(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 DEFINITION = MethodDefinition(
-    "paloc", build, config=Config(), grid=regularisation_grid(["cost"], [0.3], [3.0], [30.0])
+    "paloc",
+    build,
+    config=Config(),
+    grid=regularisation_grid(["cost"], [0.3], [3.0], [30.0]),
+    keeps_rows=kernels.keeps_rows,
 )

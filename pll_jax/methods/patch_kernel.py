@@ -15,7 +15,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.features.task import Task, require_images
 from pll_jax.methods._shared import patches
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.training.config import BaseConfig, setting
 from pll_jax.training.protocol import PRNGKey, State
 from pll_jax.training.solver import Solver
@@ -162,4 +162,4 @@ def _minimize(
     return solve(best.x.reshape(shape))
 
 
-DEFINITION = MethodDefinition("patch_kernel", build, config=Config())
+DEFINITION = MethodDefinition("patch_kernel", build, config=Config(), keeps_rows=always)

@@ -13,7 +13,7 @@ from jax import Array
 
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import ridge
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.neighbours import nearest_others, over_rows
 from pll_jax.methods._shared.quadratic import (
     largest_row_sum,
@@ -107,4 +107,4 @@ def _difference_grams(points: Array, links: Array) -> Array:
     return over_rows(lambda row, near: (row - points[near]) @ (row - points[near]).T, points, links)
 
 
-DEFINITION = MethodDefinition("plaggd", build, config=Config(), grid=ridge.GRID)
+DEFINITION = MethodDefinition("plaggd", build, config=Config(), grid=ridge.GRID, keeps_rows=always)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.features.task import Task
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.neighbours import nearest
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import BaseConfig, regularisation_grid
@@ -35,5 +35,9 @@ def build(config: Config, _: Task) -> Solver:
 
 
 DEFINITION = MethodDefinition(
-    "plknn", build, config=Config(), grid=regularisation_grid(["neighbours"], [5], [10], [20])
+    "plknn",
+    build,
+    config=Config(),
+    grid=regularisation_grid(["neighbours"], [5], [10], [20]),
+    keeps_rows=always,
 )

@@ -11,6 +11,7 @@ from pll_jax import losses
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import ridge
 from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.kernels import Basis, cluster_kernel, keeps_rows
 from pll_jax.methods._shared.quadratic import onto_simplex
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import PRNGKey, State
@@ -23,13 +24,17 @@ _TOLERANCE = 1e-3
 class Config(ridge.Config):
     sharpening: float = setting(0.3, traced=True)
     max_iterations: int = 100
+    basis: Basis = setting("rows", opt_in=True)
 
 
 def build(config: Config, _: Task) -> Solver:
+    def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
+        return solve(key, features, candidates, hyper, cluster_kernel(key, features, config))
+
     @jax.jit
     @jax.default_matmul_precision("highest")
-    def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
-        regression = ridge.Regression.on(key, features, config, hyper.beta)
+    def solve(key: PRNGKey, x: Array, candidates: Array, hyper: Any, kernel: State | None) -> State:
+        regression = ridge.Regression.on(key, x, config, hyper.beta, kernel)
 
         def iterate(carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
             p, iteration, _ = carry
@@ -53,4 +58,6 @@ def sharpen(outputs: Array, candidates: Array, strength: Array | float) -> Array
     return onto_simplex(outputs + strength / 2 * jax.nn.one_hot(best, outputs.shape[1]), candidates)
 
 
-DEFINITION = MethodDefinition("sure", build, config=Config(), grid=ridge.GRID)
+DEFINITION = MethodDefinition(
+    "sure", build, config=Config(), grid=ridge.GRID, keeps_rows=keeps_rows
+)

@@ -16,7 +16,7 @@ from pll_jax._base.evidence import evidence_of
 from pll_jax.features.task import Task, require_images
 from pll_jax.methods import cc, patch_kernel
 from pll_jax.methods._shared.backbone import Backbone
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.steps import adjusted, as_method
 from pll_jax.training import hosts
 from pll_jax.training.checkpoints import read_stage, write_stage
@@ -126,4 +126,6 @@ def narrow(logits: np.ndarray, evidence: np.ndarray, margin: float) -> np.ndarra
 
 
 _REVISION = patch_kernel.DEFINITION.revision + cc.DEFINITION.revision - 1  # It rises with either.
-DEFINITION = MethodDefinition("tandem", build, config=DEFAULTS, revision=_REVISION)
+DEFINITION = MethodDefinition(
+    "tandem", build, config=DEFAULTS, keeps_rows=always, revision=_REVISION
+)

@@ -13,6 +13,14 @@ from pll_jax.training.learner import Learner
 Builder = Callable[[Any, Task], Learner]
 
 
+def always(_: Any) -> bool:  # Unlike a lambda, it can be pickled.
+    return True
+
+
+def never(_: Any) -> bool:
+    return False
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class MethodDefinition:
     """A method, built in or your own. It goes wherever a name does, into worker processes too.
@@ -29,6 +37,7 @@ class MethodDefinition:
         full_recipe: The settings that ``--preset=full`` changes.
         uses_true_labels: Whether it gets each row's true label as its only candidate.
         uses_unlabelled: Whether ``auto`` gives it the unlabelled rows too.
+        keeps_rows: Says from the config whether a model holds training rows, or near copies.
         portfolio: For an ensemble, in the place of `build`: its trials, from the config and from
             whether the data is images.
         revision: Raise it when the same settings give other results, so that stored ones are not
@@ -45,6 +54,7 @@ class MethodDefinition:
     full_recipe: Mapping[str, Any] | None = None
     uses_true_labels: bool = False
     uses_unlabelled: bool = False
+    keeps_rows: Callable[[Any], bool] = never
     portfolio: "Callable[[Any, bool], Portfolio] | None" = None
     revision: int = 1
 

@@ -34,11 +34,13 @@ class Regression(NamedTuple):
     solve: Solve
 
     @classmethod
-    def on(cls, key: PRNGKey, features: Array, config: Config, beta: Array) -> Self:
-        if len(features) <= config.exact_rows:
+    def on(
+        cls, key: PRNGKey, features: Array, config: Config, beta: Array, given: State | None = None
+    ) -> Self:
+        if len(features) <= config.exact_rows and not given:
             kernel, values = fit_kernel(key, features, len(features))
             return cls(kernel, values, _exact_regression(values, beta))
-        kernel, values = fit_kernel(key, features, config.landmarks)
+        kernel, values = fit_kernel(key, features, config.landmarks, given)
         return cls(kernel, values, _nystrom_regression(values, whitening(kernel), beta))
 
     def outputs(self, targets: Array) -> Array:
@@ -64,7 +66,7 @@ def size_check(method: str, config: Config) -> Callable[[np.ndarray], tuple[str,
                 f"This task is too large for {method}: it has {len(candidates):,} training rows, "
                 f"and the limit is {MOST_ROWS:,}. Use proden, which has no such limit."
             )
-        if len(candidates) <= config.exact_rows:
+        if len(candidates) <= config.exact_rows or getattr(config, "basis", None) == "clusters":
             return ()
         return (
             f"With more than {config.exact_rows:,} rows, {method} approximates its kernel from "
