@@ -9,10 +9,21 @@ from pll_jax.methods._shared.definition import MethodDefinition, Noise, Portfoli
 from pll_jax.methods.registry import grid_points
 from pll_jax.training.config import BaseConfig, setting
 
+# People hand a default model on, so no kernel of it may have training rows as its landmarks.
+_KERNEL_METHODS = ("sure", "logistic", "paloc")
+
+
+def _row_free(*steps: Step) -> tuple[Step, ...]:
+    return tuple(
+        (method, {**changes, "basis": "clusters"} if method in _KERNEL_METHODS else changes)
+        for method, changes in steps
+    )
+
+
 # The default budget: a network, a kernel machine and a linear model, one setting at a time.
-ON_TABLES: tuple[Step, ...] = (
+ON_TABLES = _row_free(
     ("balanced_cc", {"scaling": "quantile", "l2_penalty": 1.5e-3, "input_noise": 0.45}),
-    ("sure", {"scaling": "quantile"}),
+    ("sure", {"scaling": "quantile", "landmarks": 1024, "max_iterations": 40}),
     ("balanced_cc", {"scaling": "root"}),
     ("sure", {"scaling": "root"}),
     ("balanced_cc", {"l2_penalty": 5e-4, "input_noise": 0.15}),
@@ -24,14 +35,14 @@ ON_TABLES: tuple[Step, ...] = (
     ("plsvm", {"scaling": "standard", "min_steps": 1000}),
     ("plsvm", {"scaling": "root"}),
 )
-ON_IMAGES: tuple[Step, ...] = (
+ON_IMAGES = _row_free(
     ("balanced_cc", {}),
-    ("sure", {}),
+    ("sure", {"max_iterations": 40}),
     ("balanced_cc", {"input_dropout": 0.25, "hidden_dropout": 0.25}),
     ("balanced_cc", {"balance": 0.0}),
 )
 # For the features of pretrained encoders, and for votes: models that can weigh doubtful labels.
-ON_EMBEDDINGS: tuple[Step, ...] = (
+ON_EMBEDDINGS = _row_free(
     ("logistic", {}),
     ("logistic", {"l2_penalty": 0.15}),
     ("logistic", {"l2_penalty": 0.006}),
@@ -43,12 +54,12 @@ ON_EMBEDDINGS: tuple[Step, ...] = (
 )
 ON_VOTES: tuple[Step, ...] = (*ON_EMBEDDINGS[:6], ON_TABLES[0], *ON_TABLES[4:6], *ON_EMBEDDINGS[6:])
 # Added where some rows are unlabelled.
-ON_UNLABELLED: tuple[Step, ...] = (
+ON_UNLABELLED = _row_free(
     ("logistic", {"unlabelled_weight": 1.0}),
     ("logistic", {"unlabelled_weight": 0.2}),
 )
-# With a larger budget, their own grids follow.
-FURTHER = ("plknn", "proden", "paloc", "mgpll", "clpl", "valen", "causalpll", "cavl", "rc", "lws")
+# With a larger budget, their own grids follow. None of these needs to keep rows.
+FURTHER = ("proden", "paloc", "mgpll", "clpl", "valen", "cavl", "rc", "lws")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -66,7 +77,8 @@ def portfolio(config: Config, pixels: bool) -> Portfolio:
         if budget > len(steps):
             grids = ([(name, p) for p in grid_points(name, {}, pixels=pixels)] for name in FURTHER)
             # In turns, so that a modest budget reaches every method.
-            steps += [step for turn in itertools.zip_longest(*grids) for step in turn if step]
+            turns = itertools.zip_longest(*grids)
+            steps += _row_free(*(step for turn in turns for step in turn if step))
         return steps[:budget]
 
     first = ON_IMAGES if pixels else ON_EMBEDDINGS if config.embeddings else ON_TABLES
@@ -81,4 +93,4 @@ def portfolio(config: Config, pixels: bool) -> Portfolio:
     )
 
 
-DEFINITION = MethodDefinition("auto", None, config=Config(), portfolio=portfolio)
+DEFINITION = MethodDefinition("auto", None, config=Config(), portfolio=portfolio, revision=2)

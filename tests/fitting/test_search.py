@@ -69,7 +69,7 @@ def test_the_likelihood_sees_an_absorbed_class_and_the_covering_rate_does_not():
 def test_no_budget_reaches_true_labels_or_an_unknown_setting(pixels):
     assert len(auto.portfolio(auto.Config(budget=3), pixels).steps) == 3
     steps = auto.portfolio(auto.Config(budget=1000), pixels).steps
-    assert len({method for method, _ in steps}) > 10
+    assert len({method for method, _ in steps}) >= 10
     for method, changes in steps:
         assert not lookup(method).uses_true_labels
         configure(method, changes, pixels=pixels)

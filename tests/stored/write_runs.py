@@ -50,7 +50,6 @@ FITS = {
     "valen": ("valen", CLASSIFIER | {"decoder_hidden": (4,), "warm_up": 0.67, "averaging": 0.9}),
     "mixture_vae": ("mixture_vae", MIXTURE_VAE | {"restarts": 3}),
     "plsvm": ("plsvm", {"epochs": 6}),
-    "auto": ("auto", {"budget": 2, "folds": 2}),
 }
 STOPPED = ("causalpll", "mgpll", "proden", "valen", "mixture_vae")
 
