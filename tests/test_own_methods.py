@@ -18,6 +18,7 @@ FILES = {
     "new_loss": """
         from pll_jax import losses
         from pll_jax.methods._shared import classifier
+        from pll_jax.methods._shared.classifier import init, logits
         from pll_jax.methods._shared.steps import gradient_step
 
         def objective(params, state, key, batch, context):
@@ -26,8 +27,8 @@ FILES = {
             return loss, (state, {}, {"loss": loss})
 
         config = classifier.Config(hidden=(), epochs=30, learning_rate=0.05)
-        step = gradient_step(objective, classifier.logits)
-        DEFINITION = classifier.baseline("new_loss", config, step=step)
+        step = gradient_step(objective, logits)
+        DEFINITION = classifier.baseline("new_loss", config)
     """,
     "new_solver": """
         import jax.numpy as jnp

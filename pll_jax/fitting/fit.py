@@ -22,6 +22,7 @@ from pll_jax.fitting.record import chosen_trials
 from pll_jax.fitting.search import DEFAULT_CRITERION, choose_settings
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import Point, lookup
+from pll_jax.models.migrations import migrate_checkpoint
 from pll_jax.models.model import Model
 from pll_jax.training.config import Grid
 from pll_jax.training.learner import Fitted, Job, Run
@@ -152,6 +153,7 @@ def run_on(dataset: Dataset, folder: Path | None, *, devices: int | None, title:
         class_names=dataset.class_names,
         devices=devices,
         checkpoint_dir=folder / CHECKPOINT_DIR if folder else None,
+        migrate_checkpoint=migrate_checkpoint,
         title=title,
     )
 

@@ -27,10 +27,8 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     config, (view_key, key) = context.config, jax.random.split(key)
     views = views_of(view_key, batch.features, 2, context)
     scores, anchors, state = contrast.embed(params, state, key, views, context)
-    stored, posterior = (
-        batch.rows["confidences"],
-        losses.evidence_posterior(scores[::2], batch.evidence),
-    )
+    stored = batch.rows["confidences"]
+    posterior = losses.evidence_posterior(scores[::2], batch.evidence)
     keys, labels = context.replica.gather((anchors, jnp.repeat(posterior.argmax(axis=1), 2)))
     usable = ~contrast.is_at(0, len(anchors), len(keys), context)
     positives = losses.class_positives(jnp.repeat(stored, 2, axis=0), labels, usable=usable)
@@ -45,11 +43,5 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 step = gradient_step(objective, logits)
 
 DEFINITION = classifier.baseline(
-    "able",
-    Config(),
-    on_images=contrast.ON_IMAGES,
-    full_recipe={"epochs": 500, "batch_size": 64},
-    init=init,
-    step=step,
-    init_rows=init_rows,
+    "able", Config(), on_images=contrast.ON_IMAGES, full_recipe={"epochs": 500, "batch_size": 64}
 )

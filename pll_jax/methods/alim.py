@@ -12,7 +12,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.methods._shared import classifier
 from pll_jax.methods._shared.classifier import init_rows, logits
-from pll_jax.methods._shared.steps import first_state, gradient_step, live_state
+from pll_jax.methods._shared.steps import first_state, gradient_step
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, State
 
@@ -30,44 +30,34 @@ class Config(classifier.Config):
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state, with the ``"log_importance"`` of the labels outside the sets."""
-    state = live_state(classifier.init(key, summary, context), context)
+    state = classifier.init_network(key, summary, context)
     return first_state(state | {"log_importance": jnp.float32(_FIRST_LOG_IMPORTANCE)}, context)
 
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
     """The cross-entropy to the stored confidences, of the rows and of blends of two rows."""
-    config, stored, (blend_key, key) = (
-        context.config,
-        batch.rows["confidences"],
-        jax.random.split(key),
-    )
+    config, stored = context.config, batch.rows["confidences"]
+    blend_key, key = jax.random.split(key)
     share = jnp.median(jax.random.uniform(blend_key, (7,)))  # A draw from Beta(4, 4).
 
     def blended(rows: Array) -> Array:
         partners = context.replica.share(jnp.roll(context.replica.gather(rows), 1, axis=0))
         return share * rows + (1 - share) * partners
 
-    both = jnp.stack([batch.features, blended(batch.features)], axis=1)
-    scores, state = classifier.noisy_logits(
-        params, state, key, jax.lax.collapse(both, 0, 2), context
-    )
-    classification = classifier.cross_entropy(scores[::2], stored)
-    mixup = classifier.cross_entropy(scores[1::2], blended(stored))
+    both = jax.lax.collapse(jnp.stack([batch.features, blended(batch.features)], axis=1), 0, 2)
+    scores, state = classifier.noisy_logits(params, state, key, both, context)
+    plain, mixed = scores[::2], scores[1::2]
+    classification = classifier.cross_entropy(plain, stored)
+    mixup = classifier.cross_entropy(mixed, blended(stored))
     loss = classification + config.mixup_weight * mixup
 
-    log_importance = _track_quantile(
-        state["log_importance"], scores[::2], batch.candidates, context
-    )
+    log_importance = _track_quantile(state["log_importance"], plain, batch.candidates, context)
     is_doubting = (context.progress >= config.warm_up) & (config.noise_rate > 0)
     importance = jnp.where(is_doubting, jnp.exp(log_importance), 0)
-    confidences = losses.alim_confidences(scores[::2], batch.candidates, importance=importance)
-    info = {
-        "loss": loss,
-        "classification": classification,
-        "mixup": mixup,
-        "importance": importance,
-    }
-    return loss, (state | {"log_importance": log_importance}, {"confidences": confidences}, info)
+    confidences = losses.alim_confidences(plain, batch.candidates, importance=importance)
+    terms = {"classification": classification, "mixup": mixup, "importance": importance}
+    state = state | {"log_importance": log_importance}
+    return loss, (state, {"confidences": confidences}, {"loss": loss, **terms})
 
 
 def _track_quantile(log_importance: Array, scores: Array, mask: Array, context: Context) -> Array:
@@ -80,6 +70,4 @@ def _track_quantile(log_importance: Array, scores: Array, mask: Array, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline(
-    "alim", Config(), full_recipe={"epochs": 1000}, init=init, step=step, init_rows=init_rows
-)
+DEFINITION = classifier.baseline("alim", Config(), full_recipe={"epochs": 1000})

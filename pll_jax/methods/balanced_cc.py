@@ -6,7 +6,7 @@ from pll_jax import losses
 from pll_jax.methods._shared import classifier
 from pll_jax.methods._shared.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods._shared.classifier import logits
-from pll_jax.methods._shared.steps import first_state, gradient_step, live_state
+from pll_jax.methods._shared.steps import first_state, gradient_step
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, State
 
@@ -24,7 +24,7 @@ class Config(classifier.Config):
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"data"`` tracks each class's share of the targets."""
-    state = live_state(classifier.init(key, summary, context), context)
+    state = classifier.init_network(key, summary, context)
     return first_state(state | {"data": balance_init(summary.class_frequencies)}, context)
 
 
@@ -33,13 +33,11 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     scores, state = classifier.noisy_logits(params, state, key, batch.features, context)
     boost = context.config.balance * log_shortfall(state["data"])
     target = losses.evidence_posterior(scores + boost, batch.evidence)
-    loss, data = (
-        classifier.cross_entropy(scores, target),
-        track_targets(state["data"], target, context),
-    )
+    loss = classifier.cross_entropy(scores, target)
+    data = track_targets(state["data"], target, context)
     return loss, (state | {"data": data}, {}, {"loss": loss})
 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline("balanced_cc", Config(), init=init, step=step)
+DEFINITION = classifier.baseline("balanced_cc", Config())

@@ -11,17 +11,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax import losses
-from pll_jax.features.task import Task
-from pll_jax.methods._shared import decoders
-from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
+from pll_jax.methods._shared import backbone, decoders
+from pll_jax.methods._shared.backbone import RESNET_RECIPE, NetworkConfig
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.noise import draw_label, layer_dropout
-from pll_jax.methods._shared.steps import adjusted, as_method, descend, first_state, with_options
+from pll_jax.methods._shared.noise import draw_gaussian, draw_label, layer_dropout
+from pll_jax.methods._shared.steps import adjusted, descend, first_state, from_file, with_options
 from pll_jax.networks.causal_vae import CausalVAE
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import setting
-from pll_jax.training.method import LatentModel, Method
-from pll_jax.training.optimizers import init_moments, linear_ramp
+from pll_jax.training.method import LatentModel
+from pll_jax.training.optimizers import linear_ramp
 from pll_jax.training.protocol import (
     SAMPLE_SIZE,
     Batch,
@@ -74,14 +73,8 @@ class Config(NetworkConfig):
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"params"`` have the five networks and the prior's pseudo-inputs."""
     sample = flatten(summary.sample)
-    extracted, backbone_params, statistics = Backbone.of(context).init(key, summary.sample)
-    params = {
-        "networks": _networks(context).init(key, sample[: len(extracted)], extracted)["params"],
-        "pseudo_inputs": sample[: context.config.num_components],
-        **backbone_params,
-        **decoders.noise_init(context.task),
-    }
-    state = {"params": params, "statistics": statistics, "optimizer": init_moments(params, context)}
+    state = decoders.init_vae(key, _networks(context), summary.sample, context, sample[:2])
+    state["params"]["pseudo_inputs"] = sample[: context.config.num_components]
     return first_state(state, context)
 
 
@@ -95,17 +88,14 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
         z2 = z2_mean + jnp.exp(z2_log_var / 2) * noise
         return z2, vae.classify(z2)
 
-    extracted, statistics = Backbone.of(context).train(
-        params, state["statistics"], dropout_key, batch.features, context
-    )
+    extracted, state = backbone.train(params, state, dropout_key, batch.features, context)
     z2_mean, z2_log_var = vae.infer_z2(extracted, layer_dropout(dropout_key, context))
     noise = context.draw(jax.random.normal, z2_key, (len(x), config.num_perturbations, vae.z2_size))
     z2_draws, scores = jax.vmap(perturb_z2, in_axes=1)(noise)
     # All R draws are classified. Only the first enters the ELBO: one is unbiased, and far cheaper.
     z2, y = z2_draws[0], draw_label(y_key, scores[0], batch.evidence, context)
     z1_mean, z1_log_var = vae.infer_z1(z2, y)
-    z1 = z1_mean + jnp.exp(z1_log_var / 2) * context.draw(jax.random.normal, z1_key, z1_mean.shape)
-    state = state | {"statistics": statistics}
+    z1 = draw_gaussian(z1_key, z1_mean, z1_log_var, context)
     prior_mean, prior_log_var = _infer_z2(params, state, params["pseudo_inputs"], context)
 
     terms = {
@@ -155,7 +145,7 @@ def decode(state: State, z1: Array, y: Array, context: Context) -> Array:
     return decoders.as_examples(_bind(state["params"], context).decode(z1, y), context.task)
 
 
-def _latent_model(state: State, context: Context) -> LatentModel:
+def latent_model(state: State, context: Context) -> LatentModel:
     """z2 reaches x through encoder II's mean and the decoder, with y held fixed."""
     params, vae = state["params"], _networks(context)
     to_z1, to_x = (
@@ -168,8 +158,7 @@ def _latent_model(state: State, context: Context) -> LatentModel:
 
 def _infer_z2(params: State, state: State, x: Array, context: Context) -> tuple[Array, Array]:
     """q(z2 | x) as in prediction: without dropout, and under the running statistics."""
-    statistics = jax.lax.stop_gradient(state.get("statistics", {}))
-    x = Backbone.of(context).apply(params, statistics, x.reshape(len(x), *context.task.input_shape))
+    x = backbone.extract(params, state, x.reshape(len(x), *context.task.input_shape), context)
     return _bind(params, context).infer_z2(x)
 
 
@@ -181,24 +170,15 @@ def _networks(context: Context) -> CausalVAE:
     """Chooses z1 and the decoder's widths so that the decoder can be injective."""
     config, task = context.config, context.task
     room = int(task.num_features / _INJECTIVE_EXPANSION) - task.num_classes
-    fitting = (
-        room if room >= _SMALLEST_DEFAULT_Z1 else max(task.num_features // 8, _SMALLEST_DEFAULT_Z1)
-    )
-    z1_size = config.z1_size or min(fitting, _LARGEST_DEFAULT_Z1)
-    return CausalVAE(
-        num_features=task.num_features,
-        num_classes=task.num_classes,
-        z1_size=z1_size,
-        z2_size=config.z2_size,
-        encoder_1_hidden=config.encoder_1_hidden,
-        encoder_2_hidden=config.encoder_2_hidden,
-        classifier_hidden=config.classifier_hidden,
-        decoder_hidden=decoders.widening(z1_size + task.num_classes, config.decoder_hidden, task),
-        transition_hidden=config.transition_hidden,
-    )
+    if room < _SMALLEST_DEFAULT_Z1:
+        room = max(task.num_features // 8, _SMALLEST_DEFAULT_Z1)
+    z1_size = config.z1_size or min(room, _LARGEST_DEFAULT_Z1)
+    hidden = decoders.widening(z1_size + task.num_classes, config.decoder_hidden, task)
+    return backbone.sized(CausalVAE, context, z1_size=z1_size, decoder_hidden=hidden)
 
 
-def _notes(vae: CausalVAE) -> tuple[str, ...]:
+def notes(context: Context) -> tuple[str, ...]:
+    vae = _networks(context)
     inputs = vae.z1_size + vae.num_classes
     if vae.num_features >= _INJECTIVE_EXPANSION * inputs:
         return ()
@@ -209,10 +189,6 @@ def _notes(vae: CausalVAE) -> tuple[str, ...]:
     )
 
 
-def _build(config: Config, task: Task) -> Method:
-    notes = _notes(_networks(Context(config=config, task=task, total_steps=1)))
-    latents = {"encode": encode, "decode": decode, "latent_model": _latent_model}
-    return as_method(config, task, init=init, step=step, logits=logits, notes=notes, **latents)
-
-
-DEFINITION = MethodDefinition("causalpll", _build, config=Config(), full_recipe=RESNET_RECIPE)
+DEFINITION = MethodDefinition(
+    "causalpll", from_file("causalpll"), config=Config(), full_recipe=RESNET_RECIPE
+)

@@ -11,17 +11,13 @@ import optax
 from jax import Array
 
 from pll_jax import losses
-from pll_jax.features.scaling import Scaling
-from pll_jax.features.task import Task
-from pll_jax.methods._shared import classifier, decoders
-from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
+from pll_jax.methods._shared import backbone, classifier, decoders
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.noise import input_noise_and_dropout
-from pll_jax.methods._shared.steps import adjusted, as_method, first_state, gradient_step
+from pll_jax.methods._shared.noise import draw_gaussian, input_noise_and_dropout
+from pll_jax.methods._shared.steps import adjusted, first_state, from_file, gradient_step
 from pll_jax.networks.content_style_vae import ContentStyleVAE, Gaussian
 from pll_jax.training.config import setting
-from pll_jax.training.method import LatentModel, Method
-from pll_jax.training.optimizers import init_moments
+from pll_jax.training.method import LatentModel
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, Rows, State
 
 __all__ = ["Config", "decode", "encode", "init", "init_rows", "logits", "objective", "step"]
@@ -46,18 +42,7 @@ _ON_IMAGES = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(NetworkConfig):
-    min_epochs: int = 20
-    min_steps: int = 3000
-    batch_size: int = 32
-    scaling: Scaling = "quantile"
-    learning_rate: float = setting(2e-3, traced=True)
-    weight_decay: float = setting(0.0, traced=True)
-    l2_penalty: float = setting(1e-3, traced=True)
-    input_noise: float = setting(0.3, traced=True)
-    input_dropout: float = setting(0.0, traced=True, below=1)
-    hidden_dropout: float = setting(0.0, traced=True, below=1)
-
+class Config(classifier.TableConfig):
     content_size: int = 32
     style_size: int = 8
     encoder_hidden: tuple[int, ...] = (128, 128)
@@ -73,11 +58,7 @@ class Config(NetworkConfig):
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"params"`` have the encoder, decoder, classifier and prior."""
-    features, backbone_params, statistics = Backbone.of(context).init(key, summary.sample)
-    networks = _networks(context).init(key, features)["params"]
-    params = {"networks": networks, **backbone_params, **decoders.noise_init(context.task)}
-    state = {"params": params, "statistics": statistics, "optimizer": init_moments(params, context)}
-    return first_state(state, context)
+    return first_state(decoders.init_vae(key, _networks(context), summary.sample, context), context)
 
 
 def init_rows(candidates: Array, context: Context) -> Rows:
@@ -89,15 +70,12 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     """The paper's three terms, and the likelihood of the candidate set that we add to them."""
     vae, config, features = _bind(params, context), context.config, batch.features
     dropout_key, content_key, style_key = jax.random.split(key, 3)
-
-    def draw(key: PRNGKey, mean: Array, log_var: Array) -> Array:
-        return mean + jnp.exp(log_var / 2) * context.draw(jax.random.normal, key, mean.shape)
-
-    backbone, mean_logits = Backbone.of(context), batch.rows["mean_logits"]
-    x, statistics = backbone.train(params, state["statistics"], dropout_key, features, context)
+    mean_logits = batch.rows["mean_logits"]
+    x, state = backbone.train(params, state, dropout_key, features, context)
     widths = (x.shape[1], *config.encoder_hidden)
     content, style = vae.infer(x, input_noise_and_dropout(dropout_key, len(x), widths, context))
-    z_content, z_style = draw(content_key, *content), draw(style_key, *style)
+    z_content = draw_gaussian(content_key, *content, context)
+    z_style = draw_gaussian(style_key, *style, context)
     scores, (means, log_vars) = vae.classify(z_content), vae.prior()
     refined = losses.evidence_posterior(mean_logits / config.refinement_temperature, batch.evidence)
     even = losses.evidence_posterior(jnp.zeros_like(scores), batch.evidence)
@@ -118,7 +96,7 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
         loss += getattr(config, f"{name}_weight") * terms[name]
     at_mean = vae.classify(content[0])
     rows = {"mean_logits": optax.incremental_update(at_mean, mean_logits, config.refinement_rate)}
-    return loss, (state | {"statistics": statistics}, rows, {"loss": loss, **terms})
+    return loss, (state, rows, {"loss": loss, **terms})
 
 
 def logits(state: State, features: Array, context: Context) -> Array:
@@ -142,13 +120,13 @@ def decode(state: State, z1: Array, y: Array, context: Context) -> Array:
     return decoders.as_examples(vae.decode(y @ vae.prior()[0], z1), context.task)
 
 
-def _latent_model(state: State, context: Context) -> LatentModel:
+def latent_model(state: State, context: Context) -> LatentModel:
     kernels = decoders.kernels_of(state["params"]["networks"]["decoder"])
     return LatentModel(_bind(state["params"], context).prior()[1], kernels)
 
 
 def _infer(state: State, features: Array, context: Context) -> tuple[Gaussian, Gaussian]:
-    x = Backbone.of(context).apply(state["params"], state.get("statistics", {}), features)
+    x = backbone.extract(state["params"], state, features, context)
     return _bind(state["params"], context).infer(x)
 
 
@@ -157,30 +135,16 @@ def _bind(params: State, context: Context) -> ContentStyleVAE:
 
 
 def _networks(context: Context) -> ContentStyleVAE:
-    config, task = context.config, context.task
-    code_size = config.content_size + config.style_size
-    return ContentStyleVAE(
-        num_features=task.num_features,
-        num_classes=task.num_classes,
-        content_size=config.content_size,
-        style_size=config.style_size,
-        encoder_hidden=config.encoder_hidden,
-        decoder_hidden=decoders.widening(code_size, config.decoder_hidden, task),
-    )
-
-
-def _build(config: Config, task: Task) -> Method:
-    latents = {"encode": encode, "decode": decode, "latent_model": _latent_model}
-    return as_method(
-        config, task, init=init, init_rows=init_rows, step=step, logits=logits, **latents
-    )
+    code_size = context.config.content_size + context.config.style_size
+    hidden = decoders.widening(code_size, context.config.decoder_hidden, context.task)
+    return backbone.sized(ContentStyleVAE, context, decoder_hidden=hidden)
 
 
 DEFINITION = MethodDefinition(
     "causalpll_plus",
-    _build,
+    from_file("causalpll_plus"),
     config=Config(),
     grid=classifier.GRID,
     on_images=_ON_IMAGES,
-    full_recipe=RESNET_RECIPE,
+    full_recipe=backbone.RESNET_RECIPE,
 )

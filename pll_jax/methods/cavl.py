@@ -19,4 +19,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline("cavl", Config(), step=step, init_rows=init_rows)
+DEFINITION = classifier.baseline("cavl", Config())

@@ -18,4 +18,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline("cc", Config(), step=step)
+DEFINITION = classifier.baseline("cc", Config())

@@ -9,7 +9,7 @@ from pll_jax import losses
 from pll_jax.methods._shared import classifier, contrast
 from pll_jax.methods._shared.augmentation import views_of
 from pll_jax.methods._shared.classifier import logits
-from pll_jax.methods._shared.steps import first_state, gradient_step, live_state
+from pll_jax.methods._shared.steps import first_state, gradient_step
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, State
 
@@ -27,15 +27,13 @@ class Config(contrast.Config):
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
-    """The first state. The teacher, and the refinement's queue, lie under ``"optimizer"``."""
+    """The first state. The teacher, and the refinement's queue, lie under ``"training_only"``."""
     is_refined = context.config.refinement_weight > 0
-    state = live_state(
-        (contrast if is_refined else classifier).init(key, summary, context), context
-    )
+    state = (contrast if is_refined else classifier).init_network(key, summary, context)
     memory = {"teacher": state["params"]}
     if is_refined:
         memory["queue"] = contrast.empty_queue(context, confidences=summary.class_frequencies)
-    return first_state(contrast.with_memory(state, memory), context)
+    return first_state(state | {"training_only": memory}, context)
 
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
@@ -43,7 +41,7 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
     The teacher sees the weak view, and the student the strong one.
     """
-    config, memory = context.config, dict(contrast.memory_of(state))
+    config, memory = context.config, dict(state["training_only"])
     view_key, teacher_key, student_key = jax.random.split(key, 3)
     views = views_of(view_key, batch.features, 2, context)
     run = contrast.embed if config.refinement_weight else classifier.noisy_layers
@@ -63,11 +61,11 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
         memory["queue"] = contrast.newest(pool, context)
     loss = distillation + config.refinement_weight * refinement
     info = {"loss": loss, "distillation": distillation, "refinement": refinement}
-    return loss, (contrast.with_memory(state, memory), {}, info)
+    return loss, (state | {"training_only": memory}, {}, info)
 
 
 step = gradient_step(objective, logits)
 
 DEFINITION = classifier.baseline(
-    "dirk", Config(), on_images=contrast.ON_IMAGES, full_recipe=_FULL_RECIPE, init=init, step=step
+    "dirk", Config(), on_images=contrast.ON_IMAGES, full_recipe=_FULL_RECIPE
 )

@@ -9,9 +9,8 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.methods._shared import classifier
 from pll_jax.methods._shared.classifier import logits
-from pll_jax.methods._shared.steps import first_state, gradient_step, live_state
+from pll_jax.methods._shared.steps import first_state, gradient_step
 from pll_jax.training.config import setting
-from pll_jax.training.optimizers import init_moments
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, Rows, State
 
 __all__ = ["Config", "init", "init_rows", "logits", "objective", "step"]
@@ -25,12 +24,10 @@ class Config(classifier.Config):
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state: the classifier f, with the noise network g under ``"params"``."""
-    f, g = (
-        live_state(classifier.init(k, summary, context), context) for k in jax.random.split(key)
-    )
+    f, g = (classifier.init_network(own, summary, context) for own in jax.random.split(key))
     params = f["params"] | {"noise_network": g["params"]}
     state = {"params": params, "statistics": f["statistics"], "noise_statistics": g["statistics"]}
-    return first_state(state | {"optimizer": init_moments(params, context)}, context)
+    return first_state(state, context)
 
 
 def init_rows(candidates: Array, context: Context) -> Rows:
@@ -63,6 +60,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline(
-    "idgp", Config(), full_recipe={"epochs": 250}, init=init, step=step, init_rows=init_rows
-)
+DEFINITION = classifier.baseline("idgp", Config(), full_recipe={"epochs": 250})

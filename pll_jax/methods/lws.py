@@ -46,6 +46,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline(
-    "lws", Config(), on_images=_ON_IMAGES, step=step, init_rows=init_rows
-)
+DEFINITION = classifier.baseline("lws", Config(), on_images=_ON_IMAGES)

@@ -14,28 +14,17 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.features.scaling import Scaling
-from pll_jax.features.task import Task
-from pll_jax.methods._shared.backbone import Backbone, NetworkConfig
+from pll_jax.methods._shared import backbone
 from pll_jax.methods._shared.balancing import balance_init, log_shortfall, track_targets
 from pll_jax.methods._shared.classifier import STRENGTHS
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
-from pll_jax.methods._shared.steps import adjusted, as_method, first_state, with_options
+from pll_jax.methods._shared.steps import adjusted, first_state, from_file, with_options
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import Grid, regularisation_grid, setting
-from pll_jax.training.method import Method
 from pll_jax.training.optimizers import Optimizer, add_kernel_decay, init_moments, update_params
-from pll_jax.training.protocol import (
-    Batch,
-    Context,
-    DataSummary,
-    Info,
-    Loss,
-    Outputs,
-    PRNGKey,
-    State,
-)
+from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, Outputs, PRNGKey, State
 
 __all__ = ["Config", "Draws", "critic_objective", "init", "label_noise", "logits", "objective"]
 __all__ += ["paper_objective", "sample", "stable_objective", "step"]
@@ -64,7 +53,7 @@ _WGAN_CLIP = 0.01
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(NetworkConfig):
+class Config(backbone.NetworkConfig):
     min_epochs: int = 20
     min_steps: int = 3000
     batch_size: int = 32
@@ -106,16 +95,19 @@ def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     config, classes = context.config, jnp.eye(context.task.num_classes)
     z, epsilon = classes[:1], jnp.zeros((1, config.epsilon_size))
     generator_key, critic_key = jax.random.split(key)
-    x, backbone_params, statistics = Backbone.of(context).init(generator_key, summary.sample)
-    generators = _generators(context).init(generator_key, z, epsilon, x)["params"]
+
+    def init_generators(x: Array) -> State:
+        return backbone.sized(Generators, context).init(generator_key, z, epsilon, x)["params"]
+
+    state = backbone.init(generator_key, summary.sample, init_generators, context)
     critics = Critics(config.width).init(critic_key, z, flatten(summary.sample))["params"]
     # The first weights are clipped at WGAN's bound. The setting `clip` holds from the first step.
     critics = losses.clip_weights(critics, _WGAN_CLIP)
-    sides = {"generators": generators | backbone_params, "critics": critics}
+    sides = {"generators": state.pop("params"), "critics": critics}
     low, high = summary.feature_min.ravel(), summary.feature_max.ravel()
     prior = summary.class_frequencies if config.label_prior == "candidates" else classes.mean(0)
     data = {"center": (high + low) / 2, "radius": jnp.where(high > low, (high - low) / 2, 1)}
-    state = {"statistics": statistics, "data": data | balance_init(prior)}
+    state["data"] = data | balance_init(prior)
     moments = {side: init_moments(params, context) for side, params in sides.items()}
     return first_state(sides | state | {"optimizer": moments}, context)
 
@@ -140,7 +132,7 @@ def sample(key: PRNGKey, state: State, batch: Batch, context: Context) -> Draws:
 
 def critic_objective(params: State, state: State, draws: Draws, context: Context) -> Loss:
     """The critics' side of Eq. 1 and Eq. 5, as a function of ``state["critics"]``."""
-    nets = _generators(context).bind({"params": state["generators"]})
+    nets = _bind(state["generators"], context)
     noise = jax.nn.sigmoid(nets.noise_logits(draws.z, draws.epsilon))
     sets = jnp.stack([draws.y, losses.add_label_noise(draws.z, noise)])
     features = jnp.stack([draws.x_in_range, nets.generate(draws.z, draws.epsilon, context.mean)])
@@ -164,7 +156,7 @@ def stable_objective(
     params: State, state: State, key: PRNGKey, draws: Draws, context: Context
 ) -> Loss:
     """Eq. 7 with L_c in two halves that cannot collude: F learns a target, and G_n the rest."""
-    config, nets = context.config, _generators(context).bind({"params": params})
+    config, nets = context.config, _bind(params, context)
     state, scores, noise, fake_scores, terms = _generate(params, state, key, draws, context)
     is_balanced, is_denoised = config.ablation != "no_balance", config.ablation != "no_denoising"
     boost = config.balance * log_shortfall(state["data"]) if is_balanced else 0.0
@@ -189,10 +181,8 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 def logits(state: State, features: Array, context: Context) -> Array:
     """F's class scores of scaled features, ``[n, C]``."""
-    x = Backbone.of(context).apply(state["generators"], state.get("statistics", {}), features)
-    return adjusted(
-        _generators(context).bind({"params": state["generators"]}).predict(x), state, context
-    )
+    x = backbone.extract(state["generators"], state, features, context)
+    return adjusted(_bind(state["generators"], context).predict(x), state, context)
 
 
 @with_options(logits)
@@ -219,18 +209,18 @@ def label_noise(state: State, context: Context) -> Array:
     shape = (_NOISE_TABLE_DRAWS, 1, context.config.epsilon_size)
     epsilon = jax.random.uniform(jax.random.key(0), shape, minval=-1).repeat(len(classes), 1)
     z = jnp.tile(classes, (_NOISE_TABLE_DRAWS, 1, 1))
-    noise = _generators(context).bind({"params": state["generators"]}).noise_logits(z, epsilon)
+    noise = _bind(state["generators"], context).noise_logits(z, epsilon)
     return jax.nn.sigmoid(noise).mean(axis=0) * (1 - classes)
 
 
 def _generate(
     params: State, state: State, key: PRNGKey, draws: Draws, context: Context
-) -> tuple[State, Array, Array, Array, Info]:
+) -> tuple[State, Array, Array, Array, dict[str, Array]]:
     """What both objectives share. Returns the state, F's logits of the batch, G_n's noise for it,
     F's logits of generated examples, and the two adversarial terms with L_g."""
-    nets, backbone = _generators(context).bind({"params": params}), Backbone.of(context)
+    nets = _bind(params, context)
     (x, x_in_range, y, z, epsilon, epsilon_bar), shape = draws, (-1, *context.task.input_shape)
-    x, statistics = backbone.train(params, state["statistics"], key, x.reshape(shape), context)
+    x, renewed = backbone.train(params, state, key, x.reshape(shape), context)
     scores = nets.predict(x)
     noise = jax.nn.sigmoid(nets.noise_logits(jax.nn.softmax(scores), epsilon))
     fake_y = losses.add_label_noise(z, jax.nn.sigmoid(nets.noise_logits(z, epsilon)))
@@ -239,7 +229,7 @@ def _generate(
     fake_x, regenerated = nets.generate(sources, jnp.stack([epsilon_bar] * 2), context.mean)
     # Generated examples must not sway the backbone's running statistics.
     generated = (state["data"]["center"] + state["data"]["radius"] * fake_x).reshape(shape)
-    fake_scores = nets.predict(backbone.apply(params, state["statistics"], generated))
+    fake_scores = nets.predict(backbone.extract(params, state, generated, context))
     critics = Critics(context.config.width).bind({"params": state["critics"]})
     score_n, score_x = critics(fake_y, fake_x)
     terms = {
@@ -247,10 +237,10 @@ def _generate(
         "adversarial_x": losses.wasserstein_generator_loss(score_x),
         "generation": losses.generation_loss(regenerated, x_in_range),
     }
-    return state | {"statistics": statistics}, scores, noise, fake_scores, terms
+    return renewed, scores, noise, fake_scores, terms
 
 
-def _weighted_sum(terms: Info, state: State, config: Config) -> Loss:
+def _weighted_sum(terms: dict[str, Array], state: State, config: Config) -> Loss:
     weights = {"adversarial_x": config.alpha, "generation": config.beta, "auxiliary": config.gamma}
     dropped = _DROPPED.get(config.ablation, ())
     terms = {name: jnp.mean(terms[name]) for name in terms if name not in dropped}
@@ -258,24 +248,15 @@ def _weighted_sum(terms: Info, state: State, config: Config) -> Loss:
     return loss, (state, {}, {"loss": loss, **terms})
 
 
-def _generators(context: Context) -> Generators:
-    return Generators(
-        num_features=context.task.num_features,
-        num_classes=context.task.num_classes,
-        predictor_hidden=context.config.predictor_hidden,
-        width=context.config.width,
-        conditional=context.config.conditional,
-    )
+def _bind(params: State, context: Context) -> Generators:
+    return backbone.sized(Generators, context).bind({"params": params})
 
 
-def _build(config: Config, task: Task) -> Method:
-    def check(_: np.ndarray) -> tuple[str, ...]:
-        is_idle = config.objective == "paper" and config.ablation not in ("none", *_DROPPED)
-        note = f"The ablation {config.ablation} does nothing: only objective=stable has that part."
-        return (note,) if is_idle else ()
-
-    functions = {"init": init, "logits": logits, "label_noise": label_noise}
-    return as_method(config, task, step=step, check=check, **functions)
+def check(candidates: np.ndarray, context: Context) -> tuple[str, ...]:
+    config = context.config
+    is_idle = config.objective == "paper" and config.ablation not in ("none", *_DROPPED)
+    note = f"The ablation {config.ablation} does nothing: only objective=stable has that part."
+    return (note,) if is_idle else ()
 
 
 # The printed L_c has about a hundredth of the gradient, so the usual decay would erase F.
@@ -285,7 +266,7 @@ _AS_PRINTED = (
 )
 DEFINITION = MethodDefinition(
     "mgpll",
-    _build,
+    from_file("mgpll"),
     config=Config(),
     grid=regularisation_grid(_REGULARISERS, *STRENGTHS),
     variants={("objective", "paper"): _AS_PRINTED},

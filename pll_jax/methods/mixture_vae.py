@@ -13,27 +13,16 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax._base.errors import InputError
-from pll_jax.features.task import Task
-from pll_jax.methods._shared import decoders
-from pll_jax.methods._shared.backbone import Backbone, NetworkConfig
+from pll_jax.methods._shared import backbone, decoders
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.noise import input_noise_and_dropout
-from pll_jax.methods._shared.steps import adjusted, as_method, descend, first_state, with_options
+from pll_jax.methods._shared.noise import draw_gaussian, input_noise_and_dropout
+from pll_jax.methods._shared.steps import adjusted, descend, first_state, from_file, with_options
 from pll_jax.networks.mixture_vae import MixtureVAE
 from pll_jax.training.config import setting
-from pll_jax.training.method import LatentModel, Method
+from pll_jax.training.method import LatentModel
 from pll_jax.training.optimizers import init_moments
 from pll_jax.training.parallel import over_first_axis
-from pll_jax.training.protocol import (
-    Batch,
-    Context,
-    DataSummary,
-    Info,
-    Loss,
-    Outputs,
-    PRNGKey,
-    State,
-)
+from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, Outputs, PRNGKey, State
 
 __all__ = ["Config", "decode", "encode", "init", "logits", "objective", "step"]
 
@@ -56,7 +45,7 @@ _ELBO_MOMENTUM = 0.99
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(NetworkConfig):
+class Config(backbone.NetworkConfig):
     min_epochs: int = 20
     min_steps: int = 20_000
     batch_size: int = 128
@@ -74,16 +63,13 @@ class Config(NetworkConfig):
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
-    """The first state: the best restart so far, with all restarts under ``"optimizer"``."""
+    """The first state: the best restart so far, with all restarts under ``"training_only"``."""
     if context.config.averaging and context.config.restarts > 1:
         raise InputError("averaging would blend the restarts of mixture_vae. Set restarts=1.")
 
     def start(key: PRNGKey) -> State:
-        features, backbone_params, statistics = Backbone.of(context).init(key, summary.sample)
-        networks = _networks(context).init(key, features)["params"]
-        params = {"networks": networks, **backbone_params, **decoders.noise_init(context.task)}
-        training = {"moments": init_moments(params, context), "elbo": jnp.zeros(())}
-        return {"params": params, "statistics": statistics, **training}
+        state = decoders.init_vae(key, _networks(context), summary.sample, context)
+        return state | {"optimizer": init_moments(state["params"], context), "elbo": jnp.zeros(())}
 
     restarts = over_first_axis(start, jax.random.split(key, context.config.restarts))
     return first_state(_best_of(restarts), context)
@@ -91,12 +77,12 @@ def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
     """The negative ELBO of an example with a true class among its candidates, and a CC loss."""
-    vae, config, features = _bind(params, context), context.config, batch.features
-    backbone, (dropout_key, noise_key) = Backbone.of(context), jax.random.split(key)
-    x, statistics = backbone.train(params, state["statistics"], dropout_key, features, context)
+    vae, config, task = _bind(params, context), context.config, context.task
+    dropout_key, noise_key = jax.random.split(key)
+    x, state = backbone.train(params, state, dropout_key, batch.features, context)
     widths = (x.shape[1], *config.encoder_hidden)
     mean, log_var = vae.infer(x, input_noise_and_dropout(dropout_key, len(x), widths, context))
-    u = mean + jnp.exp(log_var / 2) * context.draw(jax.random.normal, noise_key, mean.shape)
+    u = draw_gaussian(noise_key, mean, log_var, context)
 
     # A plain VAE only reads its classes off the codes, with the same Gaussians.
     is_plain = config.prior == "standard"
@@ -104,40 +90,36 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     log_prior = jax.nn.logsumexp(joint + batch.evidence, axis=-1)
     entropy = jnp.sum(log_var + jnp.log(2 * jnp.pi * jnp.e), axis=-1) / 2
     terms = {
-        "reconstruction": decoders.reconstruction_loss(
-            vae.decode(u), features, params, context.task
-        ),
+        "reconstruction": decoders.reconstruction_loss(vae.decode(u), batch.features, params, task),
         "kl": losses.gaussian_kl(mean, log_var) if is_plain else -entropy - log_prior,
         "classification": losses.evidence_loss(joint, batch.evidence),
     }
     terms = {name: jnp.mean(term) for name, term in terms.items()}
     loss = terms["reconstruction"] + terms["kl"] - is_plain * jnp.mean(log_prior)
     loss += config.classification_weight * terms["classification"]
-    return loss, (state | {"statistics": statistics}, {}, {"loss": loss, **terms})
+    return loss, (state, {}, {"loss": loss, **terms})
 
 
 def logits(state: State, features: Array, context: Context) -> Array:
     """``log p(z, y)`` for every class y, at the mean code z of scaled features."""
-    return adjusted(
-        _joint(_bind(state["params"], context), _factors(state, features, context)), state, context
-    )
+    z = _factors(state, features, context)
+    return adjusted(_joint(_bind(state["params"], context), z), state, context)
 
 
 @with_options(logits)
 def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
     """One update of every restart. All see the same batch and noise, so their ELBOs compare."""
 
-    def advance(restart: State) -> tuple[State, Info]:
-        restart = restart | {"optimizer": restart["moments"]}
-        restart, _, info = descend(objective, key, restart, batch, context)
+    def advance(restart: State) -> Outputs:
+        restart, rows, info = descend(objective, key, restart, batch, context)
         elbo = -context.mean(info["reconstruction"] + info["kl"])
         restart["elbo"] = _ELBO_MOMENTUM * restart["elbo"] + (1 - _ELBO_MOMENTUM) * elbo
-        restart["moments"] = restart.pop("optimizer")
-        return restart, info
+        return restart, rows, info
 
-    restarts, info = over_first_axis(advance, state["optimizer"])
+    restarts = state["training_only"]["restarts"] | {"optimizer": state["optimizer"]}
+    restarts, rows, info = over_first_axis(advance, restarts)
     best = jnp.argmax(restarts["elbo"])
-    return _best_of(restarts), {}, {name: values[best] for name, values in info.items()}
+    return _best_of(restarts), rows, {name: values[best] for name, values in info.items()}
 
 
 def encode(state: State, features: Array, y: Array, context: Context) -> dict[str, Array]:
@@ -155,21 +137,22 @@ def decode(state: State, z1: Array, y: Array, context: Context) -> Array:
     return decoders.as_examples(vae.decode(jnp.linalg.solve(vae.unmixing(), z.T).T), context.task)
 
 
-def _latent_model(state: State, context: Context) -> LatentModel:
+def latent_model(state: State, context: Context) -> LatentModel:
     _, _, log_vars = _bind(state["params"], context).prior()
     log_vars = log_vars if context.config.prior == "classes" else 0 * log_vars[:1]
     return LatentModel(log_vars, decoders.kernels_of(state["params"]["networks"]["decoder"]))
 
 
 def _best_of(restarts: State) -> State:
-    index = jnp.argmax(restarts["elbo"])
+    index, kept = jnp.argmax(restarts["elbo"]), dict(restarts)
     models = {part: restarts[part] for part in ("params", "statistics")}
-    return jax.tree.map(lambda leaf: leaf[index], models) | {"optimizer": restarts}
+    training = {"optimizer": kept.pop("optimizer"), "training_only": {"restarts": kept}}
+    return jax.tree.map(lambda leaf: leaf[index], models) | training
 
 
 def _factors(state: State, features: Array, context: Context) -> Array:
     vae = _bind(state["params"], context)
-    x = Backbone.of(context).apply(state["params"], state.get("statistics", {}), features)
+    x = backbone.extract(state["params"], state, features, context)
     return vae.infer(x)[0] @ vae.unmixing().T
 
 
@@ -186,18 +169,10 @@ def _bind(params: State, context: Context) -> MixtureVAE:
 
 def _networks(context: Context) -> MixtureVAE:
     config, task = context.config, context.task
-    return MixtureVAE(
-        num_features=task.num_features,
-        num_classes=task.num_classes,
-        latent_size=config.latent_size,
-        encoder_hidden=config.encoder_hidden,
-        decoder_hidden=decoders.widening(config.latent_size, config.decoder_hidden, task),
-    )
+    hidden = decoders.widening(config.latent_size, config.decoder_hidden, task)
+    return backbone.sized(MixtureVAE, context, decoder_hidden=hidden)
 
 
-def _build(config: Config, task: Task) -> Method:
-    latents = {"encode": encode, "decode": decode, "latent_model": _latent_model}
-    return as_method(config, task, init=init, step=step, logits=logits, **latents)
-
-
-DEFINITION = MethodDefinition("mixture_vae", _build, config=Config(), on_images=_ON_IMAGES)
+DEFINITION = MethodDefinition(
+    "mixture_vae", from_file("mixture_vae"), config=Config(), on_images=_ON_IMAGES
+)

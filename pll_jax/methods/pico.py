@@ -11,7 +11,7 @@ from pll_jax.methods._shared import classifier, contrast
 from pll_jax.methods._shared.augmentation import views_of
 from pll_jax.methods._shared.classifier import init_rows, logits
 from pll_jax.methods._shared.patches import unit_rows
-from pll_jax.methods._shared.steps import first_state, gradient_step, live_state
+from pll_jax.methods._shared.steps import first_state, gradient_step
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, PRNGKey, State
 
@@ -32,14 +32,14 @@ class Config(contrast.Config):
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
-    """The first state. The key encoder, the queue and the prototypes lie under ``"optimizer"``."""
-    state = live_state(contrast.init(key, summary, context), context)
+    """The first state. Its ``"training_only"`` has the key encoder, queue and prototypes."""
+    state = contrast.init_network(key, summary, context)
     memory = {
         "key_encoder": state["params"],
         "queue": contrast.empty_queue(context, label=jnp.int32(0)),
         "prototypes": jnp.zeros((context.task.num_classes, context.config.embedding_size)),
     }
-    return first_state(contrast.with_memory(state, memory), context)
+    return first_state(state | {"training_only": memory}, context)
 
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
@@ -47,7 +47,7 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
     In the warm-up the confidences stay even, and a query's one positive is its own key.
     """
-    config, memory = context.config, contrast.memory_of(state)
+    config, memory = context.config, state["training_only"]
     view_key, query_key, key_key = jax.random.split(key, 3)
     views = views_of(view_key, batch.features, 2, context)
     key_encoder = contrast.follow(memory["key_encoder"], params, config.key_momentum)
@@ -82,7 +82,7 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
         "prototypes": _moved(memory["prototypes"], queries, one_hot, context),
     }
     info = {"loss": loss, "classification": classification, "contrastive": contrastive}
-    return loss, (contrast.with_memory(state, memory), {"confidences": confidences}, info)
+    return loss, (state | {"training_only": memory}, {"confidences": confidences}, info)
 
 
 def _moved(prototypes: Array, queries: Array, one_hot: Array, context: Context) -> Array:
@@ -96,11 +96,5 @@ def _moved(prototypes: Array, queries: Array, one_hot: Array, context: Context) 
 step = gradient_step(objective, logits)
 
 DEFINITION = classifier.baseline(
-    "pico",
-    Config(),
-    on_images=contrast.ON_IMAGES | {"queue_size": 1024},
-    full_recipe=_FULL_RECIPE,
-    init=init,
-    step=step,
-    init_rows=init_rows,
+    "pico", Config(), on_images=contrast.ON_IMAGES | {"queue_size": 1024}, full_recipe=_FULL_RECIPE
 )

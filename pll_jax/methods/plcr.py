@@ -44,6 +44,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline(
-    "plcr", Config(), on_images=_ON_IMAGES, step=step, init_rows=init_rows
-)
+DEFINITION = classifier.baseline("plcr", Config(), on_images=_ON_IMAGES)

@@ -4,7 +4,6 @@ Pegasos solves it. That is stochastic gradient descent, so it runs under the tra
 """
 
 import dataclasses
-import functools
 from typing import Literal
 
 import jax
@@ -14,7 +13,7 @@ from jax import Array
 
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.linear import linear_logits
-from pll_jax.methods._shared.steps import as_method
+from pll_jax.methods._shared.steps import from_file
 from pll_jax.training import config as settings
 from pll_jax.training.config import regularisation_grid, setting
 from pll_jax.training.optimizers import init_moments, update_params
@@ -68,7 +67,7 @@ def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
 
 DEFINITION = MethodDefinition(
     "plsvm",
-    functools.partial(as_method, init=init, step=step, logits=logits),
+    from_file("plsvm"),
     config=Config(),
     grid=regularisation_grid(["l2_penalty"], [1e-3], [1e-2], [1e-1]),
 )

@@ -55,6 +55,4 @@ def _threshold(context: Context) -> Array:
 
 step = gradient_step(objective, logits)
 
-DEFINITION = classifier.baseline(
-    "pop", Config(), full_recipe={"epochs": 500}, step=step, init_rows=init_rows
-)
+DEFINITION = classifier.baseline("pop", Config(), full_recipe={"epochs": 500})

@@ -18,4 +18,4 @@ def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
     return state, {"confidences": losses.evidence_posterior(scores, batch.evidence)}, info
 
 
-DEFINITION = classifier.baseline("rc", Config(), step=step, init_rows=init_rows)
+DEFINITION = classifier.baseline("rc", Config())

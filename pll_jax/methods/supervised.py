@@ -19,6 +19,4 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
 
 step = gradient_step(objective, logits)
 
-DEFINITION = dataclasses.replace(
-    classifier.baseline("supervised", Config(), step=step), uses_true_labels=True
-)
+DEFINITION = dataclasses.replace(classifier.baseline("supervised", Config()), uses_true_labels=True)

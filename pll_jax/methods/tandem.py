@@ -8,18 +8,17 @@ import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-import jax
 import numpy as np
 from jax import Array
 
 from pll_jax._base.evidence import evidence_of
 from pll_jax.features.task import Task, require_images
 from pll_jax.methods import cc, patch_kernel
-from pll_jax.methods._shared.backbone import Backbone
+from pll_jax.methods._shared import backbone
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.steps import adjusted, as_method
+from pll_jax.methods._shared.steps import adjusted, from_file
 from pll_jax.training import hosts
-from pll_jax.training.checkpoints import read_stage, write_stage
+from pll_jax.training.checkpoints import read_if_whole, write_arrays
 from pll_jax.training.config import setting
 from pll_jax.training.learner import Fitted, Job, Run
 from pll_jax.training.method import Method
@@ -79,7 +78,7 @@ class Tandem:
     def _teach(self, run: Run, job: Job, number: int) -> State:
         """The first stage. Its result lies beside the student's checkpoints, for a later start."""
         path = run.checkpoint_dir and run.checkpoint_dir / f"kernel-{number}.npz"
-        if path and (stage := read_stage(path)):
+        if path and (stage := read_if_whole(path)):
             return stage
         started = time.monotonic()
         (teacher,) = self.teacher.learn(run.titled("kernel"), [job])
@@ -88,7 +87,7 @@ class Tandem:
         mask = hosts.leaders_array(narrow(scores, job.evidence, self.context.config.margin))
         stage = {"teacher": teacher.state, "narrowed": mask, "seconds": time.monotonic() - started}
         if path:
-            write_stage(path, stage)
+            write_arrays(path, stage)
         return stage
 
     def bytes_in_parallel(self, run: Run, job: Job) -> int:
@@ -113,10 +112,9 @@ def _observe(observer: Callable[..., object], stage: State, epoch: int, student:
 def build(config: Config, task: Task) -> Tandem:
     require_images(task, "tandem")
     # A faulty backbone must fail now, and not after the minutes that the teacher takes.
-    backbone = Backbone.of(context := Context(config=config, task=task, total_steps=1))
-    jax.eval_shape(backbone.init, jax.random.key(0), np.zeros((2, *task.input_shape), np.float32))
-    student = as_method(config, task, init=cc.init, step=cc.step, logits=cc.logits)
-    return Tandem(context, patch_kernel.build(config, task), student)
+    context = Context(config=config, task=task, total_steps=1)
+    backbone.state_shapes(np.zeros((2, *task.input_shape), np.float32), context)
+    return Tandem(context, patch_kernel.build(config, task), from_file("cc")(config, task))
 
 
 def narrow(logits: np.ndarray, evidence: np.ndarray, margin: float) -> np.ndarray:

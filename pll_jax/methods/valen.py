@@ -15,13 +15,11 @@ from jax.scipy.special import digamma, gammaln
 
 from pll_jax import losses
 from pll_jax._base.cpu_tricks import log_gamma
-from pll_jax.features.task import Task
 from pll_jax.methods._shared import classifier
 from pll_jax.methods._shared.neighbours import nearest
-from pll_jax.methods._shared.steps import adjusted, as_method, first_state, live_state, with_options
+from pll_jax.methods._shared.steps import adjusted, first_state, live_state, with_options
 from pll_jax.networks.mlp import MLP, flatten
 from pll_jax.training.config import setting
-from pll_jax.training.method import Method
 from pll_jax.training.optimizers import init_moments, update_params
 from pll_jax.training.protocol import (
     Batch,
@@ -59,7 +57,8 @@ class Config(classifier.Config):
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"params"`` have the classifier f, the encoder g and the decoder h."""
     classifier_key, decoder_key = jax.random.split(key)
-    f = live_state(classifier.init(classifier_key, summary, context), context)
+    f = classifier.init_network(classifier_key, summary, context)
+    f["optimizer"] = init_moments(f["params"], context)
     state = {part: {"classifier": f[part], "encoder": f[part]} for part in _PARTS}
     h = _decoder(context).init(decoder_key, summary.class_frequencies)["params"]
     state["params"]["decoder"], state["optimizer"]["decoder"] = h, init_moments(h, context)
@@ -71,6 +70,10 @@ def init_rows(candidates: Array, context: Context) -> Rows:
     even = classifier.init_rows(candidates, context)["confidences"]
     shape = len(candidates), min(context.config.neighbours + 1, len(candidates))
     return {"confidences": even, "distribution": even, "links": jnp.zeros(shape, jnp.int32)}
+
+
+def first_phase(context: Context) -> float:
+    return context.config.warm_up
 
 
 def next_phase(
@@ -96,11 +99,9 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     """PRODEN's loss in the warm-up. After it, f learns from d, and g and h from five more terms."""
 
     def run(name: str, key: PRNGKey) -> Array:
-        network = {"statistics": statistics[name]}
-        scores, network = classifier.noisy_logits(
-            params[name], network, key, batch.features, context
-        )
-        statistics[name] = network["statistics"]
+        own = {"statistics": statistics[name]}
+        scores, own = classifier.noisy_logits(params[name], own, key, batch.features, context)
+        statistics[name] = own["statistics"]
         return scores
 
     statistics, (f_key, g_key, draw_key) = dict(state["statistics"]), jax.random.split(key, 3)
@@ -184,11 +185,4 @@ def _graph_loss(d: Array, batch: Batch, context: Context) -> Array:
     return jnp.square(jax.nn.softmax(jax.nn.sigmoid(d @ all_d.T)) - adjacency)
 
 
-def _build(config: Config, task: Task) -> Method:
-    functions = {"init": init, "init_rows": init_rows, "logits": logits, "next_phase": next_phase}
-    return as_method(config, task, step=step, first_phase=config.warm_up, **functions)
-
-
-DEFINITION = dataclasses.replace(
-    classifier.baseline("valen", Config(), on_images=_ON_IMAGES), build=_build
-)
+DEFINITION = classifier.baseline("valen", Config(), on_images=_ON_IMAGES)

@@ -184,7 +184,7 @@ class Model:
             search=fitted.search,
             _definition=None if isinstance(method, str) else method,
             _pipeline=Pipeline(task=run.task, scaler=fitted.scaler),
-            _state={part: arrays for part, arrays in fitted.state.items() if part != "optimizer"},
+            _state=fitted.state,
             _rows=fitted.rows,
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
 from pll_jax.labels.annotations import Annotations
+from pll_jax.training.checkpoints import Migration
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.protocol import State
 
@@ -50,6 +51,7 @@ class Run:
     length: int | None = None
     devices: int | None = None  # The most to use, over all hosts.
     checkpoint_dir: Path | None = None  # Training goes on from the latest checkpoint there.
+    migrate_checkpoint: Migration | None = None
     title: str | None = None  # Of the progress display; None for no display.
     announced: set[str] = dataclasses.field(default_factory=set)
 
@@ -66,7 +68,7 @@ class Run:
 class Fitted:
     """What a learner makes of a job."""
 
-    state: State
+    state: State  # Without what only training needs.
     scaler: Scaler
     seconds: float  # Its share of the time, compilation and earlier starts included.
     rows: dict[str, Any] = dataclasses.field(default_factory=dict)  # State of each training row.

@@ -12,7 +12,7 @@ from pll_jax.training.job_data import load_job
 from pll_jax.training.learner import Fitted, Job, Run
 from pll_jax.training.loop import train
 from pll_jax.training.programs import compile_init
-from pll_jax.training.protocol import Batch, Context, DataSummary, Outputs, PRNGKey, Rows, State
+from pll_jax.training.protocol import State, TrainingFunctions
 
 
 class LatentModel(NamedTuple):
@@ -23,7 +23,7 @@ class LatentModel(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Method:
+class Method(TrainingFunctions):
     """A gradient-trained method, as pure functions for the training loop.
 
     Attributes:
@@ -43,12 +43,6 @@ class Method:
         check: As in `Solver`.
     """
 
-    init: Callable[[PRNGKey, DataSummary], State]
-    step: Callable[[PRNGKey, State, Batch, Context], Outputs]
-    logits: Callable[[State, Array], Array]
-    init_rows: Callable[[Array], Rows] | None = None
-    next_phase: Callable[[State, Rows, Array, Array], tuple[State, Rows]] | None = None
-    first_phase: float = 0.0
     encode: Callable[[State, Array, Array], dict[str, Array]] | None = None
     decode: Callable[[State, Array, Array], Array] | None = None
     latent_model: Callable[[State], LatentModel] | None = None

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,19 +18,23 @@ from pll_jax.training.feed import Segment
 from pll_jax.training.job_data import JobInputs
 from pll_jax.training.layers import training_layers
 from pll_jax.training.parallel import Devices, over_first_axis
-from pll_jax.training.protocol import Batch, Context, DataSummary, Info, Rows, State
+from pll_jax.training.protocol import (
+    Batch,
+    Carry,
+    Context,
+    DataSummary,
+    Info,
+    Rows,
+    State,
+    TrainingFunctions,
+)
 from pll_jax.training.schedule import Purpose, key_for, rounded_up
-
-if TYPE_CHECKING:
-    from pll_jax.training.method import Method
-
-Carry = dict[str, Any]  # {"state": State, "rows": Rows}
 
 _CHUNK_ROWS = 2048
 
 
 @functools.lru_cache(maxsize=16)
-def compile_init(method: "Method") -> Any:
+def compile_init(method: TrainingFunctions) -> Any:
     """Returns a function from one job and its summary to its first carry."""
 
     def init(job: JobInputs, summary: DataSummary) -> Carry:
@@ -42,7 +46,7 @@ def compile_init(method: "Method") -> Any:
 
 
 @functools.lru_cache(maxsize=16)
-def compile_next_phase(method: "Method") -> Callable[..., Carry]:
+def compile_next_phase(method: TrainingFunctions) -> Callable[..., Carry]:
     """Returns ``(carry, features, is_real) -> carry``, for one job."""
 
     def enter(carry: Carry, features: Array, is_real: Array) -> Carry:
@@ -55,7 +59,7 @@ def compile_next_phase(method: "Method") -> Callable[..., Carry]:
 
 @functools.lru_cache(maxsize=16)
 def compile_steps(
-    method: "Method", task: Task, total_steps: int, devices: Devices, phase: int = 0
+    method: TrainingFunctions, task: Task, total_steps: int, devices: Devices, phase: int = 0
 ) -> Callable[..., Any]:
     """Returns ``(carry, jobs, segment) -> (carry, info of each step)``, for stacked jobs."""
     context = Context(
@@ -97,7 +101,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run_steps(
-    method: "Method",
+    method: TrainingFunctions,
     context: Context,
     steps: Array,
     carry: Carry,

@@ -16,13 +16,14 @@ from pll_jax.training.config import traced_part
 from pll_jax.training.parallel import Replica
 
 PRNGKey = Array
-# Nested dicts of arrays. Their keys are the names in stored files. Whatever lies under the
-# top-level key "optimizer" is needed only to go on training, and fitted models leave it out.
+# Nested dicts of arrays. Their keys are the names in stored files. Fitted models leave out two
+# top-level keys: "optimizer" has the optimiser's moments, and "training_only" queues and the like.
 State = dict[str, Any]
 Rows = dict[str, Array]  # State kept for each example; every array has the examples first.
 Info = dict[str, Array]  # Scalars to log.
 Outputs = tuple[State, Rows, Info]  # Of a step.
 Loss = tuple[Array, Outputs]  # Of an objective, for `jax.grad` with ``has_aux=True``.
+Carry = dict[str, Any]  # What one step hands to the next: {"state": State, "rows": Rows}.
 
 SAMPLE_SIZE = 1024
 
@@ -130,3 +131,19 @@ class Context:
         A row gets the same noise whatever the number of devices.
         """
         return self.replica.share(sampler(key, (shape[0] * self.replica.count, *shape[1:])))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class TrainingFunctions:
+    """The part of a `Method` that training calls."""
+
+    init: Callable[[PRNGKey, DataSummary], State]
+    step: Callable[[PRNGKey, State, Batch, Context], Outputs]
+    logits: Callable[[State, Array], Array]
+    init_rows: Callable[[Array], Rows] | None = None
+    next_phase: Callable[[State, Rows, Array, Array], tuple[State, Rows]] | None = None
+    first_phase: float = 0.0
+
+
+def model_part(state: State) -> State:
+    return {name: state[name] for name in state if name not in ("optimizer", "training_only")}

@@ -15,7 +15,7 @@ from pll_jax._base.evidence import candidates_in
 from pll_jax._base.progress import with_progress
 from pll_jax.training.config import traced_part
 from pll_jax.training.learner import Fitted, Job, Run, fit_scaler
-from pll_jax.training.protocol import PRNGKey, State
+from pll_jax.training.protocol import PRNGKey, State, model_part
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,7 +51,7 @@ class Solver:
         state = self.fit(jax.random.key(job.seed), *inputs, traced_part(job.config))
         if not isinstance(state, dict) or not state:
             raise InputError("A Solver's fit must return a dict of one or more arrays.")
-        state = jax.tree.map(np.asarray, state)
+        state = jax.tree.map(np.asarray, model_part(state))
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
             raise DivergenceError(
                 "The solution is not finite. Try stronger regularisation or another scaling."

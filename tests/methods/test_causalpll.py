@@ -7,7 +7,7 @@ import pytest
 
 import pll_jax
 from pll_jax.methods import Context, Task, causalpll
-from pll_jax.methods._shared.noise import draw_label, dropout
+from pll_jax.methods._shared.noise import draw_label, layer_dropout
 from pll_jax.methods.registry import build_method, configure
 from tests.helpers import blobs
 
@@ -96,6 +96,7 @@ def test_labels_are_drawn_one_hot_from_the_softmax_over_candidates():
 
 
 def test_dropout_keeps_the_mean():
-    dropped = dropout(KEY, jnp.ones((2000, 7)), jnp.array(0.25), CONTEXT)
+    context = Context(config=causalpll.Config(hidden_dropout=0.25), task=None, total_steps=1)
+    dropped = layer_dropout(KEY, context)(1, jnp.ones((2000, 7)))
     np.testing.assert_allclose(np.unique(dropped), [0, 4 / 3])
     np.testing.assert_allclose(dropped.mean(axis=0), 1, atol=0.05)

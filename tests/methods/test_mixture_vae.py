@@ -7,11 +7,8 @@ from scipy.special import log_softmax, logsumexp
 import pll_jax
 from pll_jax.data.sources.factors import factor_data
 from pll_jax.methods import Batch, Context, Task, mixture_vae
-from pll_jax.methods.registry import build_method
 from pll_jax.networks.mixture_vae import MixtureVAE
-from pll_jax.training.learner import Run
-from pll_jax.training.loop import train
-from tests.training.probe import whole_job
+from tests.methods.plain import KEY, batch_of, context_of, random_state
 
 TASK = Task(input_shape=(24,), num_classes=10, pixels=False)
 SMALL = {"latent_size": 2, "encoder_hidden": 32, "restarts": 3}
@@ -35,15 +32,14 @@ def test_it_recovers_the_factors_classifies_and_meets_the_conditions(data):
     assert all(model.identifiability().values())
 
 
-def test_the_model_is_the_restart_with_the_best_elbo(data):
-    dataset, config = data[0], mixture_vae.Config(**SMALL, epochs=2)
-    method, job = build_method("mixture_vae", config, TASK), whole_job(config, dataset.candidates)
-    (trained,) = train(method, Run(task=TASK, features=dataset.features), [job])
-    restarts = trained.state["optimizer"]
-    means = restarts["params"]["networks"]["means"]
-    is_kept = (means == trained.state["params"]["networks"]["means"]).all(axis=(1, 2))
-    assert is_kept.tolist() == (restarts["elbo"] == restarts["elbo"].max()).tolist()
-    assert is_kept.sum() == 1
+def test_the_model_is_the_restart_with_the_best_elbo():
+    context = context_of(mixture_vae, restarts=3)
+    state = random_state(mixture_vae, context)
+    state["training_only"]["restarts"]["elbo"] = np.float32([0, 1e4, 0])
+    state, _, _ = jax.jit(mixture_vae.step)(KEY, state, batch_of(mixture_vae, context), context)
+    means = state["training_only"]["restarts"]["params"]["networks"]["means"]
+    is_kept = (means == state["params"]["networks"]["means"]).all(axis=(1, 2))
+    assert is_kept.tolist() == [False, True, False]
 
 
 def test_the_kl_term_equals_a_plain_version(data):

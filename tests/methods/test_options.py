@@ -129,7 +129,7 @@ def test_the_average_follows_the_weights_and_leaves_training_alone():
     for step in range(30):
         state, _, _ = count(None, state, None, context.at(step))
         expected += max(0.4, 10 / (step + 10)) * (step + 1 - expected)
-    assert (state["optimizer"]["w"], state["w"]) == (30, pytest.approx(expected))
+    assert (state["training_only"]["live"]["w"], state["w"]) == (30, pytest.approx(expected))
 
 
 def test_mixed_precision_rounds_the_layers_and_not_the_loss():

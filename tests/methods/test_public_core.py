@@ -93,6 +93,7 @@ def test_the_options_of_the_config_act_in_the_public_step():
     assert abs(step(shift=1)[2] / loss - 1) > 0.01
     assert 1e-5 < abs(step(precision="mixed")[2] / loss - 1) < 0.01
     _, averaged, _ = step(averaging=0.75)
-    assert_trees_close(averaged["optimizer"], plain)
+    assert_trees_close(averaged["training_only"]["live"]["params"], plain["params"])
+    assert_trees_close(averaged["optimizer"], plain["optimizer"])
     expected = jax.tree.map(lambda a, b: 0.75 * a + 0.25 * b, before["params"], plain["params"])
     assert_trees_close(averaged["params"], expected)

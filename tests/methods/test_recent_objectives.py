@@ -73,7 +73,7 @@ def test_pico():
     params, prototypes = state["params"], unit(RNG.normal(size=(4, 3))).astype("f4")
     slow, queued = jax.tree.map(np.flip, params), np.array([0, 1, 2, 3, 0, 1, 2], "i4")
     queue = {"embedding": QUEUE, "label": queued, "is_filled": IS_FILLED}
-    state["optimizer"]["memory"] = {"key_encoder": slow, "queue": queue, "prototypes": prototypes}
+    state["training_only"] = {"key_encoder": slow, "queue": queue, "prototypes": prototypes}
     early, late = evaluate(pico, state, context, {"confidences": STORED}, steps=(0, 50))
 
     p, q, k = softmax(mlp(params, X), axis=1), embedded(params), embedded(blend(slow, params, 0.75))
@@ -92,7 +92,7 @@ def test_pico():
     assert_trees_close(late[0], cross_entropy(confidences, p) + 3 * np.mean(by_class))
     assert_trees_close(late[2], {"confidences": confidences})
 
-    memory = late[1]["optimizer"]["memory"]
+    memory = late[1]["training_only"]
     assert_trees_close(memory["queue"]["embedding"], np.r_[k, QUEUE[:2]])
     for label in set(labels):
         for _ in range(np.sum(labels == label)):
@@ -127,7 +127,7 @@ def test_dirk(weight):
     settings = {"embedding_size": 3, "queue_size": 7, "temperature": 0.5, "teacher_momentum": 0.75}
     state, context = setting_of(dirk, **settings, refinement_weight=weight)
     params, queued = state["params"], RNG.dirichlet(np.ones(4), 7).astype("f4")
-    memory = state["optimizer"]["memory"] = {"teacher": jax.tree.map(np.flip, params)}
+    memory = state["training_only"] = {"teacher": jax.tree.map(np.flip, params)}
     memory["queue"] = {"embedding": QUEUE, "confidences": queued, "is_filled": IS_FILLED}
     ((loss, after, _, _),) = evaluate(dirk, state, context, {})
 
@@ -140,7 +140,7 @@ def test_dirk(weight):
         shares = softmax(unit(confidences[is_positive]) @ unit(targets[i]) / 0.4)
         terms = [info_nce(embedded(params)[i], x, pool) for x in pool[is_positive]]
         expected += weight * shares @ terms / 5
-    assert_trees_close((loss, after["optimizer"]["memory"]["teacher"]), (expected, teacher))
+    assert_trees_close((loss, after["training_only"]["teacher"]), (expected, teacher))
 
 
 def test_the_weak_view_is_classified_or_teaches_and_the_strong_one_learns():

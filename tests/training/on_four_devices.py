@@ -45,7 +45,8 @@ def check_gradient_and_replicas(name, settings):
     # After one step, an optimiser's moments are a multiple of the gradient or of its square.
     one, four = first_step(name, settings, 1), first_step(name, settings, 4)
     assert all(len(leaf) == 4 and (leaf == leaf[0]).all() for leaf in jax.tree.leaves(four))
-    assert_close(jax.tree.map(lambda x: x[:1], four["optimizer"]), one["optimizer"])
+    for part in one.keys() & {"optimizer", "training_only"}:
+        assert_close(jax.tree.map(lambda x: x[:1], four[part]), one[part])
 
 
 def check_rows_and_checkpoints():

@@ -1,12 +1,15 @@
-import shutil
+import dataclasses
+import resource
 
+import jax.numpy as jnp
 import pytest
 
 from pll_jax import DivergenceError, InputError
+from pll_jax.cli.command import reporting
 from pll_jax.training import checkpoints, loop
 from pll_jax.training.schedule import Schedule
 from tests.helpers import assert_trees_equal, contents
-from tests.training.probe import TWO_PHASES, job, run, run_until_interrupted
+from tests.training.probe import PROBE, TWO_PHASES, job, run, run_until_interrupted
 
 
 @pytest.fixture
@@ -54,15 +57,11 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, capsys):
     assert "\r" not in log
 
 
-@pytest.mark.parametrize("is_merged", [True, False], ids=["whole", "as released"])
-def test_a_folder_with_brackets_in_its_name_resumes(tmp_path, capsys, is_merged):
+def test_a_folder_with_brackets_in_its_name_resumes(tmp_path, capsys):
     folder, sibling = tmp_path / "run[1]", tmp_path / "run1"  # As a pattern, one matches the other.
     run_until_interrupted(job(seed=1), checkpoint_dir=sibling)
     others = contents(sibling)
     run_until_interrupted(job(), checkpoint_dir=folder)
-    if not is_merged:
-        (folder / "1" / "default" / "manifest.ocdbt").unlink()
-        shutil.rmtree(folder / "1" / "default" / "d")
     (resumed,), (unbroken,) = run(job(), checkpoint_dir=folder, title="probe"), run(job())
     assert "resuming after epoch 1" in capsys.readouterr().err
     assert_trees_equal((resumed.state, resumed.rows), (unbroken.state, unbroken.rows))
@@ -91,9 +90,45 @@ def test_divergence_is_named_and_keeps_the_last_good_checkpoint(
     assert_trees_equal(mended.state, run(job())[0].state)
 
 
+def test_a_failed_write_is_one_message_and_keeps_the_last_checkpoint(tmp_path, capsys, caplog):
+    run_until_interrupted(job(), checkpoint_dir=tmp_path)
+    run(job())  # It compiles all, which may write to JAX's cache.
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(SystemExit, match="2"), reporting(interrupted=""):
+            run(job(), checkpoint_dir=tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert capsys.readouterr().err == (
+        f"error: Cannot write the checkpoint {tmp_path / '3'}: File too large. "
+        f"The last good checkpoint, of epoch 1, is kept in {tmp_path}.\n"
+    )
+    assert not caplog.text
+    (resumed,) = run(job(), checkpoint_dir=tmp_path, title="probe")
+    assert "resuming after epoch 1" in capsys.readouterr().err
+    assert_trees_equal(resumed.state, run(job())[0].state)
+    assert [path.name for path in tmp_path.iterdir()] == ["3"]
+
+
+def test_training_state_is_checkpointed_in_its_type_and_left_out_of_the_result(tmp_path):
+    def init(key, summary):
+        count = {"count": jnp.zeros((), jnp.bfloat16)}
+        return {"total": jnp.zeros(()), "optimizer": count, "training_only": count}
+
+    def step(key, state, batch, context):
+        kept = {part: {"count": state[part]["count"] + 1} for part in state.keys() - {"total"}}
+        return kept | {"total": sum(one["count"] for one in kept.values())}, {}, {"loss": 0.0}
+
+    method = dataclasses.replace(PROBE, init=init, step=step, init_rows=None)
+    run_until_interrupted(job(), method=method, checkpoint_dir=tmp_path)
+    assert run(job(), method=method, checkpoint_dir=tmp_path)[0].state == {"total": 2 * 21}
+
+
 def test_a_damaged_checkpoint_is_named(tmp_path):
     run(job(), checkpoint_dir=tmp_path)
-    shutil.rmtree(tmp_path / "3" / "default" / "d")
+    path = tmp_path / "3" / "default" / "arrays.npz"
+    path.write_bytes(path.read_bytes().replace(b"NUMPY", b"NUMPI"))
     with pytest.raises(InputError, match="3 is damaged"):
         run(job(), checkpoint_dir=tmp_path)
 
@@ -106,9 +141,9 @@ def test_a_checkpoint_of_another_model_is_refused(tmp_path):
 
 def test_a_checkpoint_from_a_later_release_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT_VERSION", 2)
+        patch.setattr(checkpoints, "FORMAT_VERSION", 3)
         run(job(), checkpoint_dir=tmp_path)
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version 3"):
         run(job(), checkpoint_dir=tmp_path)
 
 

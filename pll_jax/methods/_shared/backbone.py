@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import flax.linen as nn
@@ -62,89 +63,97 @@ class NetworkConfig(Config):
         return bool(self.shift or self.flip or self.cutout or self.distortions)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Backbone:
-    """Its weights lie under ``"backbone"`` among a method's parameters. Its other variables, such
-    as batch norm's running means, are the state's ``"statistics"``. Without a module it flattens.
-    """
+def init(key: PRNGKey, sample: Array, head: Callable[[Array], State], context: Context) -> State:
+    """``"params"`` of the ``"backbone"`` and of the `head` that reads its flat features, and the
+    backbone's other variables, such as batch norm's running means, as ``"statistics"``."""
+    x = sample[:2]
+    if (module := _module_of(context)) is None:
+        return {"params": head(flatten(x)), "statistics": {}}
+    try:
+        variables = dict(module.init(key, x, **_mode(module, train=False)))
+        features = module.bind(variables)(x, **_mode(module, train=False))
+    except Exception as error:  # A user's module may raise anything.
+        raise InputError(f"The backbone fails on rows of shape {x.shape[1:]}: {error}") from error
+    if not isinstance(features, Array) or features.shape[:1] != (len(x),):
+        raise InputError("A backbone must return one array, with the rows on its first axis.")
+    params = head(flatten(features)) | {"backbone": variables.pop("params", {})}
+    return {"params": params, "statistics": variables}
 
-    module: nn.Module | None
 
-    @classmethod
-    def of(cls, context: Context) -> "Backbone":
-        config, task = context.config, context.task
-        if config.is_augmented:
-            require_images(task, "Augmentation (shift, flip, cutout, distortions)")
-        if config.distortions and not task.pixels:
-            raise InputError("distortions needs pixels: images that are uint8 or lie in [0, 1].")
-        if (module := user_object(config.backbone)) is not None or config.backbone == "mlp":
-            return cls(module)
-        widths = config.backbone_widths or _WIDTHS[config.backbone]
-        if config.backbone == "bn_mlp":
-            return cls(NormalizedMLP(widths))
-        is_resnet = config.backbone == "resnet"
-        # A ResNet halves the image wherever it widens.
-        where_wider = (1, *(1 + (new > old) for old, new in itertools.pairwise(widths)))
-        strides = config.backbone_strides or (where_wider if is_resnet else (2,) * len(widths))
-        require_images(task, f"The {config.backbone} backbone")
-        if len(strides) != len(widths):
-            raise InputError(
-                f"backbone_strides needs one stride for each of the widths {widths}, not {strides}."
-            )
-        return cls((ResNet if is_resnet else ConvNet)(widths, strides))
+def state_shapes(x: Any, context: Context) -> State:
+    """What `init` would make for the backbone alone. It raises the same errors."""
+    return jax.eval_shape(lambda x: init(jax.random.key(0), x, lambda _: {}, context), x)
 
-    def init(self, key: PRNGKey, sample: Array) -> tuple[Array, State, State]:
-        """Flat features of a few rows, the entry for the parameters, and the statistics."""
-        x = sample[:2]
-        if self.module is None:
-            return flatten(x), {}, {}
-        try:
-            variables = dict(self.module.init(key, x, **self._mode(train=False)))
-            features = self.module.bind(variables)(x, **self._mode(train=False))
-        except Exception as error:  # A user's module may raise anything.
-            raise InputError(
-                f"The backbone fails on rows of shape {x.shape[1:]}: {error}"
-            ) from error
-        if not isinstance(features, Array) or features.shape[:1] != (len(x),):
-            raise InputError("A backbone must return one array, with the rows on its first axis.")
-        return flatten(features), {"backbone": variables.pop("params", {})}, variables
 
-    def apply(self, params: State, statistics: State, x: Array) -> Array:
-        if self.module is None:
-            return flatten(x)
-        variables = {"params": params.get("backbone", {}), **statistics}
-        _, expected, others = jax.eval_shape(self.init, jax.random.key(0), x)
-        if _shapes(variables) != _shapes({"params": expected["backbone"], **others}):
-            raise InputError("This backbone has other weights than the one that was trained.")
-        return flatten(self.module.bind(variables)(x, **self._mode(train=False)))
+def extract(params: State, state: State, x: Array, context: Context) -> Array:
+    """Flat features under the running statistics."""
+    if (module := _module_of(context)) is None:
+        return flatten(x)
+    own, statistics = params.get("backbone", {}), jax.lax.stop_gradient(state.get("statistics", {}))
+    stored = {"params": {"backbone": own}, "statistics": statistics}
+    if _shapes(stored) != _shapes(state_shapes(x, context)):
+        raise InputError("This backbone has other weights than the one that was trained.")
+    return flatten(module.bind({"params": own, **statistics})(x, **_mode(module, train=False)))
 
-    def train(
-        self, params: State, statistics: State, key: PRNGKey, x: Array, context: Context
-    ) -> tuple[Array, State]:
-        """Flat features under the batch's own statistics, and the new running ones."""
-        if self.module is None:
-            return flatten(x), {}
 
-        def share_statistics(call: Any, args: Any, kwargs: Any, site: Any) -> Any:
-            if isinstance(site.module, nn.BatchNorm):
-                object.__setattr__(site.module, "axis_name", context.replica.axis_name)
-            return call(*args, **kwargs)
+def train(
+    params: State, state: State, key: PRNGKey, x: Array, context: Context
+) -> tuple[Array, State]:
+    """Flat features under the batch's own statistics, and the state with new running ones."""
+    if (module := _module_of(context)) is None:
+        return flatten(x), state
 
-        with nn.intercept_methods(share_statistics):
-            features, updated = self.module.apply(
-                {"params": params["backbone"], **statistics},
-                x,
-                **self._mode(train=True),
-                rngs={"dropout": jax.random.fold_in(key, _DROPOUT_STREAM + context.replica.index)},
-                mutable=list(statistics),
-            )
-        return flatten(features), dict(updated)
+    def share_statistics(call: Any, args: Any, kwargs: Any, site: Any) -> Any:
+        if isinstance(site.module, nn.BatchNorm):
+            object.__setattr__(site.module, "axis_name", context.replica.axis_name)
+        return call(*args, **kwargs)
 
-    def _mode(self, *, train: bool) -> dict[str, Any]:
-        assert self.module is not None
-        taken = inspect.signature(type(self.module).__call__).parameters
-        modes = {"train": train, "training": train, "deterministic": not train}
-        return {name: value for name, value in modes.items() if name in taken}
+    with nn.intercept_methods(share_statistics):
+        features, updated = module.apply(
+            {"params": params["backbone"], **state["statistics"]},
+            x,
+            **_mode(module, train=True),
+            rngs={"dropout": jax.random.fold_in(key, _DROPOUT_STREAM + context.replica.index)},
+            mutable=list(state["statistics"]),
+        )
+    return flatten(features), state | {"statistics": dict(updated)}
+
+
+def sized(network: Any, context: Context, **sizes: Any) -> Any:
+    """A network whose fields are the `sizes`, or else the task's and config's of those names."""
+    task = {"num_features": context.task.num_features, "num_classes": context.task.num_classes}
+    known = vars(context.config) | task | sizes
+    names = [field.name for field in dataclasses.fields(network) if field.name in known]
+    return network(**{name: known[name] for name in names})
+
+
+def _module_of(context: Context) -> nn.Module | None:
+    config, task = context.config, context.task
+    if config.is_augmented:
+        require_images(task, "Augmentation (shift, flip, cutout, distortions)")
+    if config.distortions and not task.pixels:
+        raise InputError("distortions needs pixels: images that are uint8 or lie in [0, 1].")
+    if (module := user_object(config.backbone)) is not None or config.backbone == "mlp":
+        return module
+    widths = config.backbone_widths or _WIDTHS[config.backbone]
+    if config.backbone == "bn_mlp":
+        return NormalizedMLP(widths)
+    is_resnet = config.backbone == "resnet"
+    # A ResNet halves the image wherever it widens.
+    where_wider = (1, *(1 + (new > old) for old, new in itertools.pairwise(widths)))
+    strides = config.backbone_strides or (where_wider if is_resnet else (2,) * len(widths))
+    require_images(task, f"The {config.backbone} backbone")
+    if len(strides) != len(widths):
+        raise InputError(
+            f"backbone_strides needs one stride for each of the widths {widths}, not {strides}."
+        )
+    return (ResNet if is_resnet else ConvNet)(widths, strides)
+
+
+def _mode(module: nn.Module, *, train: bool) -> dict[str, Any]:
+    taken = inspect.signature(type(module).__call__).parameters
+    modes = {"train": train, "training": train, "deterministic": not train}
+    return {name: value for name, value in modes.items() if name in taken}
 
 
 def _shapes(tree: State) -> list[Any]:

@@ -5,7 +5,6 @@ CausalPLL's encoder.
 """
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +14,12 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.features.scaling import Scaling
-from pll_jax.methods._shared.backbone import RESNET_RECIPE, Backbone, NetworkConfig
+from pll_jax.methods._shared import backbone
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import input_noise_and_dropout
-from pll_jax.methods._shared.steps import adjusted, as_method, first_state
+from pll_jax.methods._shared.steps import adjusted, first_state, from_file
 from pll_jax.networks.mlp import MLP
 from pll_jax.training.config import regularisation_grid, setting
-from pll_jax.training.optimizers import init_moments
 from pll_jax.training.protocol import Context, DataSummary, PRNGKey, Rows, State
 
 STRENGTHS = ((5e-4, 0.15), (1.5e-3, 0.45), (4e-3, 0.9))  # Of an L2 penalty and of input noise.
@@ -37,7 +35,7 @@ ON_IMAGES = {
     "input_dropout": 0.1,
     "hidden_dropout": 0.1,
 }
-_FULL_RECIPE = RESNET_RECIPE | {
+_FULL_RECIPE = backbone.RESNET_RECIPE | {
     "hidden": (),
     "optimizer": "sgd",
     "learning_rate": 0.01,
@@ -49,14 +47,13 @@ _FULL_RECIPE = RESNET_RECIPE | {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Config(NetworkConfig):
-    """The settings of a deep baseline, with their defaults for tables."""
+class TableConfig(backbone.NetworkConfig):
+    """The length of training and the regularisation that suit tables."""
 
     min_epochs: int = 20
     min_steps: int = 3000
     batch_size: int = 32
     scaling: Scaling = "quantile"
-    hidden: tuple[int, ...] = (128, 128)
     learning_rate: float = setting(2e-3, traced=True)
     weight_decay: float = setting(0.0, traced=True)
     l2_penalty: float = setting(1e-3, traced=True)
@@ -65,12 +62,21 @@ class Config(NetworkConfig):
     hidden_dropout: float = setting(0.0, traced=True, below=1)
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config(TableConfig):
+    """The settings of a deep baseline, with their defaults for tables."""
+
+    hidden: tuple[int, ...] = (128, 128)
+
+
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state: the network's ``"params"``, its ``"statistics"`` and the ``"optimizer"``."""
-    features, backbone_params, statistics = Backbone.of(context).init(key, summary.sample)
-    params = _network(context).init(key, features)["params"] | backbone_params
-    state = {"params": params, "statistics": statistics, "optimizer": init_moments(params, context)}
-    return first_state(state, context)
+    return first_state(init_network(key, summary, context), context)
+
+
+def init_network(key: PRNGKey, summary: DataSummary, context: Context) -> State:
+    network = _network(context)
+    return backbone.init(key, summary.sample, lambda x: network.init(key, x)["params"], context)
 
 
 def init_rows(candidates: Array, context: Context) -> Rows:
@@ -80,7 +86,7 @@ def init_rows(candidates: Array, context: Context) -> Rows:
 
 def logits(state: State, features: Array, context: Context) -> Array:
     """Class scores of scaled features, ``[n, C]``."""
-    x = _extracted(state, features, context)
+    x = backbone.extract(state["params"], state, features, context)
     return adjusted(_network(context).bind({"params": state["params"]})(x), state, context)
 
 
@@ -96,13 +102,14 @@ def noisy_layers(
     params: State, state: State, key: PRNGKey, features: Array, context: Context
 ) -> tuple[Array, Array, State]:
     """`noisy_logits`, with the last hidden layer between the logits and the state."""
-    x, statistics = Backbone.of(context).train(params, state["statistics"], key, features, context)
+    x, state = backbone.train(params, state, key, features, context)
     perturb = input_noise_and_dropout(key, len(x), (x.shape[1], *context.config.hidden), context)
-    return *_layers(params, context, x, perturb), state | {"statistics": statistics}
+    return *_layers(params, context, x, perturb), state
 
 
 def last_hidden(state: State, features: Array, context: Context) -> Array:
-    return _layers(state["params"], context, _extracted(state, features, context))[1]
+    x = backbone.extract(state["params"], state, features, context)
+    return _layers(state["params"], context, x)[1]
 
 
 def cross_entropy(scores: Array, target: Array) -> Array:
@@ -116,14 +123,11 @@ def baseline(
     *,
     on_images: Mapping[str, Any] | None = None,
     full_recipe: Mapping[str, Any] | None = None,
-    **functions: Any,
 ) -> MethodDefinition:
-    """The definition of a deep baseline. `functions` join or replace `init` and `logits`."""
-    functions = {"init": init, "logits": logits, **functions}
-    build = functools.partial(as_method, **functions)
+    """The definition of a deep baseline, whose functions are in the file of that name."""
     return MethodDefinition(
         name,
-        build,
+        from_file(name),
         config=config,
         grid=GRID,
         on_images={**ON_IMAGES, **(on_images or {})},
@@ -138,7 +142,3 @@ def _network(context: Context) -> MLP:
 def _layers(params: State, context: Context, *inputs: Any) -> tuple[Array, Array]:
     scores, kept = _network(context).apply({"params": params}, *inputs, mutable="intermediates")
     return scores, kept["intermediates"]["last_hidden"][0]
-
-
-def _extracted(state: State, features: Array, context: Context) -> Array:
-    return Backbone.of(context).apply(state["params"], state.get("statistics", {}), features)

@@ -10,10 +10,9 @@ from jax import Array
 
 from pll_jax.methods._shared import classifier
 from pll_jax.methods._shared.patches import unit_rows
-from pll_jax.methods._shared.steps import first_state, live_state
+from pll_jax.methods._shared.steps import first_state
 from pll_jax.networks.mlp import MLP
 from pll_jax.training.config import setting
-from pll_jax.training.optimizers import init_moments
 from pll_jax.training.protocol import Context, DataSummary, PRNGKey, State
 
 ON_IMAGES = {"shift": 1, "cutout": 4, "embedding_size": 128}
@@ -29,12 +28,15 @@ class Config(classifier.Config):
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"params"`` have the classifier's layers and a ``"projection"``."""
+    return first_state(init_network(key, summary, context), context)
+
+
+def init_network(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     classifier_key, head_key = jax.random.split(key)
-    state = live_state(classifier.init(classifier_key, summary, context), context)
+    state = classifier.init_network(classifier_key, summary, context)
     hidden = classifier.last_hidden(state, summary.sample[:2], context)
-    params = state["params"] | {"projection": _head(context).init(head_key, hidden)["params"]}
-    state |= {"params": params, "optimizer": init_moments(params, context)}
-    return first_state(state, context)
+    state["params"]["projection"] = _head(context).init(head_key, hidden)["params"]
+    return state
 
 
 def embed(
@@ -43,15 +45,6 @@ def embed(
     """`classifier.noisy_logits`, with embeddings of unit length between the logits and state."""
     scores, hidden, state = classifier.noisy_layers(params, state, key, features, context)
     return scores, unit_rows(_head(context).bind({"params": params["projection"]})(hidden)), state
-
-
-def memory_of(state: State) -> State:
-    """What a step keeps for the next. Like all under ``"optimizer"``, a fitted model lacks it."""
-    return state["optimizer"]["memory"]
-
-
-def with_memory(state: State, memory: State) -> State:
-    return state | {"optimizer": state["optimizer"] | {"memory": memory}}
 
 
 def follow(slow: State, params: State, momentum: Array) -> State:

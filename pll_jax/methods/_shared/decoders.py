@@ -1,6 +1,7 @@
-"""What the two VAEs share: the likelihood of an example, and a decoder that can be injective."""
+"""What the VAEs share: the likelihood of an example, and a decoder that can be injective."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,9 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.features.task import Task
+from pll_jax.methods._shared import backbone
 from pll_jax.networks.mlp import bound_log_var, flatten
-from pll_jax.training.protocol import State
+from pll_jax.training.protocol import Context, PRNGKey, State
 
 
 def widening(inputs: int, hidden: Sequence[int], task: Task) -> tuple[int, ...]:
@@ -20,12 +22,19 @@ def widening(inputs: int, hidden: Sequence[int], task: Task) -> tuple[int, ...]:
     return tuple(widths[1:])
 
 
-def noise_init(task: Task) -> State:
-    return {} if task.pixels else {"noise_log_var": jnp.zeros(task.num_features)}
+def init_vae(key: PRNGKey, vae: Any, sample: Array, context: Context, *inputs: Array) -> State:
+    """`backbone.init` under the ``"networks"``, which take the `inputs` and then its features."""
+    task = context.task
+    noise = {} if task.pixels else {"noise_log_var": jnp.zeros(task.num_features)}
+
+    def head(features: Array) -> State:
+        return {"networks": vae.init(key, *inputs, features)["params"], **noise}
+
+    return backbone.init(key, sample, head, context)
 
 
 def reconstruction_loss(outputs: Array, features: Array, params: State, task: Task) -> Array:
-    """Bernoulli for pixels, and otherwise Gaussian with the variances of `noise_init`."""
+    """Bernoulli for pixels, and otherwise Gaussian with a learned variance for each feature."""
     if task.pixels:
         return losses.bernoulli_reconstruction_loss(outputs, flatten(features))
     log_var = bound_log_var(params["noise_log_var"])

@@ -38,9 +38,7 @@ def _recolour(x: Array, strengths: dict[str, Array]) -> Array:
 
     low, spread = x.min(axis=(0, 1)), jnp.ptp(x, axis=(0, 1))
     x = jnp.where((strengths["autocontrast"] != 0) & (spread > 0), (x - low) / spread.clip(1e-6), x)
-    step = 2 ** jnp.ceil(
-        4 * jnp.abs(strengths["posterize"])
-    )  # In grey levels: it drops 1 to 4 bits.
+    step = 2 ** jnp.ceil(4 * jnp.abs(strengths["posterize"]))  # It drops 1 to 4 of the 8 bits.
     x = jnp.where(step > 1, jnp.round(255 * x) // step * step / 255, x)
     x = jnp.where((strengths["solarize"] != 0) & (x > 1 - jnp.abs(strengths["solarize"])), 1 - x, x)
     x = away_from(0.0, "brightness")
@@ -48,9 +46,8 @@ def _recolour(x: Array, strengths: dict[str, Array]) -> Array:
     x = away_from(x.mean(), "contrast")
     padded = jnp.pad(x, ((1, 1), (1, 1), (0, 0)), mode="edge")
     columns = padded[:-2] + padded[1:-1] + padded[2:]
-    return away_from(
-        (columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] + 4 * x) / 13, "sharpness"
-    )
+    smoothed = (columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] + 4 * x) / 13
+    return away_from(smoothed, "sharpness")
 
 
 def _warp(x: Array, strengths: dict[str, Array]) -> Array:

@@ -20,7 +20,8 @@ def layer_dropout(key: PRNGKey, context: Context) -> Perturbation:
     """For an `MLP`: dropout at the traced rates `input_dropout` and `hidden_dropout`."""
 
     def drop(layer: int, inputs: Array) -> Array:
-        return dropout(jax.random.fold_in(key, layer), inputs, _rate(layer, context), context)
+        levels = context.draw(random_bytes, jax.random.fold_in(key, layer), inputs.shape)
+        return _drop(inputs, levels, _rate(layer, context))
 
     return drop
 
@@ -53,9 +54,8 @@ def input_noise_and_dropout(
     return perturb
 
 
-def dropout(key: PRNGKey, x: Array, rate: Array, context: Context) -> Array:
-    """Inverted dropout on ``[rows, width]``, with the rate rounded down to a multiple of 1/256."""
-    return _drop(x, context.draw(random_bytes, key, x.shape), rate)
+def draw_gaussian(key: PRNGKey, mean: Array, log_var: Array, context: Context) -> Array:
+    return mean + jnp.exp(log_var / 2) * context.draw(jax.random.normal, key, mean.shape)
 
 
 def uniform_noise(key: PRNGKey, shape: tuple[int, ...], context: Context) -> Array:
@@ -76,6 +76,7 @@ def _rate(layer: int, context: Context) -> Array:
 
 
 def _drop(x: Array, levels: Array, rate: Array) -> Array:
+    """Inverted dropout, with the rate rounded down to a multiple of 1/256."""
     threshold = jnp.floor(rate * 256)
     return jnp.where(levels >= threshold, x * (256 / (256 - threshold)), 0.0)
 

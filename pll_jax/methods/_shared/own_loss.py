@@ -1,6 +1,7 @@
 """A user's loss, on the network and with the search that the deep baselines have."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,8 +11,9 @@ from jax import Array
 from pll_jax import losses
 from pll_jax._base.errors import InputError
 from pll_jax.methods._shared import classifier
+from pll_jax.methods._shared.classifier import init, init_rows, logits
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.steps import gradient_step
+from pll_jax.methods._shared.steps import as_method, gradient_step
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import Batch, Context, Loss, PRNGKey, State
 
@@ -30,7 +32,7 @@ def method_from_loss(
         loss: ``loss(logits, candidates, confidences, **settings)`` gives a value for each row. The
             confidences are PRODEN's: the row's posterior over its candidates when it was last seen.
         settings: The loss's own numbers, with their defaults. They are 0 or more, and are traced.
-        revision: Raise it when you change the loss, so that stored results are not reused.
+        revision: Raise it to train anew. A change to the loss needs none, since runs notice it.
     """
     own = dict(settings or {})
     if taken := own.keys() & vars(classifier.Config()).keys():
@@ -49,6 +51,6 @@ def method_from_loss(
         posterior = losses.evidence_posterior(jax.lax.stop_gradient(scores), batch.evidence)
         return mean, (state, {"confidences": posterior}, {"loss": mean})
 
-    step = gradient_step(objective, classifier.logits)
-    entry = classifier.baseline(name, config(), step=step, init_rows=classifier.init_rows)
-    return dataclasses.replace(entry, revision=revision)
+    step = gradient_step(objective, logits)
+    build = functools.partial(as_method, init=init, init_rows=init_rows, step=step, logits=logits)
+    return dataclasses.replace(classifier.baseline(name, config()), build=build, revision=revision)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,8 @@ from pll_jax.features.task import Task
 from pll_jax.methods._shared.augmentation import augment
 from pll_jax.training.layers import training_layers
 from pll_jax.training.method import Method
-from pll_jax.training.optimizers import update_params
-from pll_jax.training.protocol import Batch, Context, Loss, Outputs, PRNGKey, State
+from pll_jax.training.optimizers import init_moments, update_params
+from pll_jax.training.protocol import Batch, Context, Loss, Outputs, PRNGKey, State, model_part
 
 Objective = Callable[[State, State, PRNGKey, Batch, Context], Loss]
 TrainStep = Callable[[PRNGKey, State, Batch, Context], Outputs]
@@ -38,7 +39,7 @@ def descend(
         l2_penalty=getattr(context.config, "l2_penalty", None),
         weight_decay=context.config.weight_decay,
     )
-    return state | {"params": params, "optimizer": state["optimizer"] | moments}, rows, info
+    return state | {"params": params, "optimizer": moments}, rows, info
 
 
 def gradient_step(objective: Objective, logits: Logits) -> TrainStep:
@@ -84,26 +85,46 @@ def adjusted(scores: Array, state: State, context: Context) -> Array:
 
 
 def first_state(live: State, context: Context) -> State:
-    """Adds what the options keep.
+    """Adds the moments of ``live["params"]``, unless it has some, and what the options keep.
 
-    With `averaging`, the state is a moving average, and what trains lies under "optimizer".
+    With `averaging`, the state is a moving average of the ``"live"`` one under "training_only".
     """
+    if "optimizer" not in live:
+        live = live | {"optimizer": init_moments(live["params"], context)}
     if context.config.logit_adjustment:
         even = jnp.full(context.task.num_classes, 1 / context.task.num_classes)
         live = live | {_SHARES: {"predicted": even, "listed": 0 * even}}
-    return live | {"optimizer": live} if context.config.averaging else live
+    return _with_live_copy(live) if context.config.averaging else live
 
 
 def live_state(state: State, context: Context) -> State:
-    return state["optimizer"] if context.config.averaging else state
+    """The state that trains, as it would be without `averaging`."""
+    if not context.config.averaging:
+        return state
+    others = dict(state["training_only"])
+    return state | others.pop("live") | {"training_only": others}
 
 
-def as_method(config: Any, task: Task, *, step: TrainStep, **parts: Any) -> Method:
-    """For the loop. Its functions other than `step` get a context without the traced settings."""
+def as_method(config: Any, task: Task, *, step: TrainStep, **functions: Any) -> Method:
+    """For the loop. Its functions other than `step` get a context without the traced settings.
+
+    `notes` and `first_phase` are functions of that context alone.
+    """
     context = Context(config=config, task=task, total_steps=1)
-    for name in parts.keys() - {"first_phase", "notes", "check"}:
-        parts[name] = functools.partial(parts[name], context=context)
-    return Method(step=step, **parts)
+    parts: Any = {name: functools.partial(f, context=context) for name, f in functions.items()}
+    values = {name: parts[name]() for name in ("notes", "first_phase") if name in parts}
+    return Method(step=step, **parts | values)
+
+
+def from_file(name: str) -> Callable[[Any, Task], Method]:
+    """The builder of a built-in method: its file's functions are named as a `Method`'s are."""
+
+    def build(config: Any, task: Task) -> Method:
+        names = vars(importlib.import_module(f"pll_jax.methods.{name}"))
+        fields = [field.name for field in dataclasses.fields(Method) if field.name in names]
+        return as_method(config, task, **{field: names[field] for field in fields})
+
+    return build
 
 
 def _tracked(shares: State, scores: Array, candidates: Array, context: Context) -> State:
@@ -117,6 +138,9 @@ def _tracked(shares: State, scores: Array, candidates: Array, context: Context) 
 def _averaged(live: State, state: State, context: Context) -> State:
     # It spans a tenth of the steps at most, so that short runs forget their first weights.
     rate = jnp.maximum(1 - context.config.averaging, 10 / (context.step + 10))
-    parts = [name for name in live if name != "optimizer"]
-    averages = {name: optax.incremental_update(live[name], state[name], rate) for name in parts}
-    return averages | {"optimizer": live}
+    averages = optax.incremental_update(model_part(live), model_part(state), rate)
+    return _with_live_copy(live) | dict(averages)
+
+
+def _with_live_copy(live: State) -> State:
+    return live | {"training_only": live.get("training_only", {}) | {"live": model_part(live)}}
