@@ -6,13 +6,7 @@ from typing import Any, Self
 import flax.linen as nn
 from jax import Array
 
-from pll_jax.networks.transformer import (
-    Tensors,
-    layer_norm,
-    read_blocks,
-    read_layer,
-    stacked_blocks,
-)
+from pll_jax.networks import transformer
 
 _PUBLISHED_NAMES = {
     "query": "attention.self.query",
@@ -51,15 +45,15 @@ class Bert(nn.Module):
         )
 
     @nn.nowrap
-    def read_params(self, tensors: Tensors) -> dict[str, Any]:
+    def read_params(self, tensors: transformer.Tensors) -> dict[str, Any]:
         """The parameters, from the tensors of a published ``model.safetensors``."""
         # A lone text is all of the first segment, whose embedding so adds to every position.
         segment = tensors["embeddings.token_type_embeddings.weight"][0]
         return {
             "words": {"embedding": tensors["embeddings.word_embeddings.weight"]},
             "positions": tensors["embeddings.position_embeddings.weight"] + segment,
-            "norm": read_layer(tensors, "embeddings.LayerNorm"),
-            "blocks": read_blocks(tensors, self.depth, _PUBLISHED_NAMES),
+            "norm": transformer.read_layer(tensors, "embeddings.LayerNorm"),
+            "blocks": transformer.read_blocks(tensors, self.depth, _PUBLISHED_NAMES),
         }
 
     @nn.compact
@@ -67,11 +61,6 @@ class Bert(nn.Module):
         shape = self.most_tokens, self.width
         positions = self.param("positions", nn.initializers.normal(0.02), shape)
         x = nn.Embed(self.vocabulary, self.width, name="words")(ids) + positions[: ids.shape[1]]
-        x, _ = stacked_blocks(
-            self.depth,
-            heads=self.heads,
-            mlp_width=self.mlp_width,
-            epsilon=self.epsilon,
-            norm_first=False,
-        )(layer_norm(self.epsilon, "norm")(x), is_token)
+        x = transformer.layer_norm(self.epsilon, "norm")(x)
+        x, _ = transformer.stacked_blocks(self, norm_first=False)(x, is_token)
         return x

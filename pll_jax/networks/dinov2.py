@@ -8,13 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pll_jax.networks.transformer import (
-    Tensors,
-    layer_norm,
-    read_blocks,
-    read_layer,
-    stacked_blocks,
-)
+from pll_jax.networks import transformer
 
 _PUBLISHED_NAMES = {
     "attention_norm": "norm1",
@@ -55,7 +49,7 @@ class Dinov2(nn.Module):
         )
 
     @nn.nowrap
-    def read_params(self, tensors: Tensors) -> dict[str, Any]:
+    def read_params(self, tensors: transformer.Tensors) -> dict[str, Any]:
         """The parameters, from the tensors of a published ``model.safetensors``."""
         projection = "embeddings.patch_embeddings.projection"
         kernel = tensors[f"{projection}.weight"].transpose(2, 3, 1, 0).reshape(-1, self.width)
@@ -63,8 +57,8 @@ class Dinov2(nn.Module):
             "patches": {"kernel": kernel, "bias": tensors[f"{projection}.bias"]},
             "cls": tensors["embeddings.cls_token"][0, 0],
             "positions": tensors["embeddings.position_embeddings"][0],
-            "blocks": read_blocks(tensors, self.depth, _PUBLISHED_NAMES),
-            "norm": read_layer(tensors, "layernorm"),
+            "blocks": transformer.read_blocks(tensors, self.depth, _PUBLISHED_NAMES),
+            "norm": transformer.read_layer(tensors, "layernorm"),
         }
 
     @nn.compact
@@ -86,14 +80,8 @@ class Dinov2(nn.Module):
         ).reshape(rows * columns, -1)
         x = jnp.concatenate([jnp.broadcast_to(cls, (count, 1, self.width)), x], axis=1)
 
-        x, _ = stacked_blocks(
-            self.depth,
-            heads=self.heads,
-            mlp_width=self.mlp_width,
-            epsilon=self.epsilon,
-            norm_first=True,
-        )(x, None)
-        return layer_norm(self.epsilon, "norm")(x)
+        x, _ = transformer.stacked_blocks(self, norm_first=True)(x, None)
+        return transformer.layer_norm(self.epsilon, "norm")(x)
 
 
 def _bicubic_weights(new: int, old: int) -> np.ndarray:

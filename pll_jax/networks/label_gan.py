@@ -68,9 +68,8 @@ class Generators(nn.Module):
 
     def noise_logits(self, z: Array, epsilon: Array) -> Array:
         """G_n(z, epsilon), or the unconditional G_n(epsilon), before the sigmoid."""
-        return (
-            self.noise_generator(join(z, epsilon) if self.conditional else epsilon) + _NOISE_OFFSET
-        )
+        inputs = join(z, epsilon) if self.conditional else epsilon
+        return self.noise_generator(inputs) + _NOISE_OFFSET
 
     def generate(self, z: Array, epsilon: Array, device_mean: DeviceMean) -> Array:
         """G_x(z, epsilon), in [-1, 1]."""

@@ -29,9 +29,8 @@ class Block(nn.Module):
         for name, branch in ("attention", lambda x: self._attend(x, is_token)), ("mlp", self._mlp):
             norm = layer_norm(self.epsilon, f"{name}_norm")
             if self.norm_first:
-                x += self.param(f"{name}_scale", nn.initializers.ones, x.shape[-1:]) * branch(
-                    norm(x)
-                )
+                scale = self.param(f"{name}_scale", nn.initializers.ones, x.shape[-1:])
+                x += scale * branch(norm(x))
             else:
                 x = norm(x + branch(x))
         return x, None
@@ -53,16 +52,16 @@ class Block(nn.Module):
         return nn.Dense(x.shape[-1], name="mlp_output")(_gelu(hidden))
 
 
-def stacked_blocks(depth: int, **options: Any) -> nn.Module:
-    """`depth` blocks under a scan, so that only one is compiled."""
+def stacked_blocks(network: Any, *, norm_first: bool) -> nn.Module:
+    """The network's blocks under a scan, so that only one is compiled."""
     scanned = nn.scan(
         Block,
         variable_axes={"params": 0},
         split_rngs={"params": True},
         in_axes=nn.broadcast,
-        length=depth,
+        length=network.depth,
     )
-    return scanned(name="blocks", **options)
+    return scanned(network.heads, network.mlp_width, network.epsilon, norm_first, name="blocks")
 
 
 def layer_norm(epsilon: float, name: str) -> nn.LayerNorm:
@@ -74,9 +73,7 @@ def read_layer(tensors: Tensors, name: str) -> Any:
     if name in tensors:
         return tensors[name]
     weight, bias = tensors[f"{name}.weight"], tensors[f"{name}.bias"]
-    return (
-        {"kernel": weight.T, "bias": bias} if weight.ndim == 2 else {"scale": weight, "bias": bias}
-    )
+    return {"kernel" if weight.ndim == 2 else "scale": weight.T, "bias": bias}
 
 
 def read_blocks(tensors: Tensors, depth: int, published_names: Mapping[str, str]) -> Any:
