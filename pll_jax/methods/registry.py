@@ -1,15 +1,23 @@
 """The one table of methods, and their settings by name."""
 
+import contextlib
+import dataclasses
 import functools
 import importlib
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+
 from pll_jax._base.errors import InputError, require_choice
 from pll_jax.features.task import Task
 from pll_jax.methods._shared.definition import Builder, MethodDefinition, MethodLike
 from pll_jax.training.config import BaseConfig, Config, Grid, changed, static_part
+from pll_jax.training.fingerprint import code_digest, traced_digest
 from pll_jax.training.learner import Learner
+from pll_jax.training.method import Method
+from pll_jax.training.solver import Solver
+from pll_jax.training.user_objects import UserObject
 
 # Each is a file in this folder, which has a DEFINITION.
 BUILT_IN = [
@@ -48,6 +56,7 @@ BUILT_IN = [
 Point = dict[str, Any]  # The settings that a grid varies.
 
 _REGISTERED: dict[str, MethodDefinition] = {}
+_LATEST_DIGESTS: dict[tuple[Builder | None, BaseConfig, Task], str] = {}
 
 
 def register_method(
@@ -119,7 +128,33 @@ def revision_of(method: MethodLike, config: BaseConfig, *, pixels: bool) -> int:
 
 def build_method(method: MethodLike, config: BaseConfig, task: Task) -> Any:
     """Equal static settings give the same learner, so that its compiled programs are reused."""
-    return _build(lookup(method).build, static_part(config), task)
+    key = lookup(method).build, static_part(config), task
+    return _build(*key, _LATEST_DIGESTS.get(key))
+
+
+def program_digest(method: MethodLike, config: BaseConfig, task: Task) -> str | None:
+    """Of what a user's method, backbone or optimiser computes now. None if all is built in.
+
+    From then on, `build_method` gives a learner that computes just that.
+    """
+    entry, values = lookup(method), vars(config).values()
+    if entry.name in BUILT_IN and not any(isinstance(value, UserObject) for value in values):
+        return None
+    key, found = (entry.build, static_part(config), task), _digest_now(entry, config, task)
+    if _LATEST_DIGESTS.get(key, found) != found:
+        jax.clear_caches()  # The user's own compiled functions may hold the old constants too.
+        found = _digest_now(entry, config, task)
+    _LATEST_DIGESTS[key] = found
+    return found
+
+
+def _digest_now(entry: MethodDefinition, config: Any, task: Task) -> str:
+    """A solver is not traced: its `fit` is plain Python, which may take long and have effects."""
+    with contextlib.suppress(Exception):  # A faulty method fails in its fit, with its traceback.
+        learner = entry.build and entry.build(static_part(config), task)
+        if isinstance(trained := getattr(learner, "student", learner), Method):
+            return traced_digest(trained, config, task)
+    return code_digest([entry.build, entry.portfolio, static_part(config)])
 
 
 def _defaults(
@@ -135,5 +170,9 @@ def _defaults(
 
 
 @functools.lru_cache(maxsize=64)
-def _build(build: Builder, static: BaseConfig, task: Task) -> Learner:
-    return build(static, task)
+def _build(build: Builder, static: BaseConfig, task: Task, program: str | None) -> Learner:
+    learner = build(static, task)
+    if program and isinstance(learner, Method | Solver):
+        # JAX knows a function by its identity, and a user's may be the same in every build.
+        return dataclasses.replace(learner, logits=functools.partial(learner.logits))
+    return learner

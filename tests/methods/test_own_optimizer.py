@@ -1,6 +1,5 @@
 """A user's optax optimiser as the setting "optimizer"."""
 
-import dataclasses
 import shutil
 
 import flax.linen as nn
@@ -117,9 +116,6 @@ def test_fit_follows_it_resumes_and_loads_without_it(name, tmp_path, monkeypatch
     assert not jax.tree.all(jax.tree.map(np.array_equal, first, second))
     assert_trees_equal(second, third)
 
-    for other in (scheduled(rate=0.2), scheduled(steps=5), adamw(0.1)):
-        with pytest.raises(InputError, match=r"other settings: config\.optimizer is"):
-            fit(name, other, stopped)
     # An equal optimiser made anew resumes too. It is traced anew, which is slow for two of them.
     resumed = fit(name, optimizer if name in ("causalpll", "mgpll") else scheduled(), stopped)
     assert "resuming after epoch 1" in capsys.readouterr().err
@@ -127,36 +123,6 @@ def test_fit_follows_it_resumes_and_loads_without_it(name, tmp_path, monkeypatch
     assert_trees_equal(fit(name, scheduled(), whole).history, unbroken.history)
     logits = pll_jax.load_model(stopped).logits(DATA.features)
     np.testing.assert_array_equal(logits, resumed.logits(DATA.features))
-
-
-def test_a_rate_of_zero_leaves_the_weights_alone_and_another_rate_is_refused(tmp_path):
-    assert not fit("plsvm", optax.sgd(0.0), tmp_path)._state["weights"].any()
-    with pytest.raises(InputError, match=r"other settings: config\.optimizer is"):
-        fit("plsvm", optax.sgd(0.1), tmp_path)
-
-
-@dataclasses.dataclass
-class Constant:
-    rate: float
-
-    def __call__(self, step):
-        return self.rate
-
-
-@pytest.mark.parametrize(
-    "schedules",
-    [
-        [lambda step: 0.1 * (step + 1), lambda step: 0.1 / (step + 1)],
-        [lambda step, rate=rate: rate for rate in (0.1, 0.2)],
-        [Constant(0.1), Constant(0.2)],
-        # As when a notebook's cell is edited and run again.
-        [eval("lambda step: base(step)", {"base": optax.constant_schedule(r)}) for r in (1, 2)],
-    ],
-    ids=["formula", "default argument", "callable object", "global"],
-)
-def test_a_run_records_hand_written_schedules_as_different(schedules):
-    first, second = (methods.cc.Config(optimizer=optax.sgd(schedule)) for schedule in schedules)
-    assert str(first.optimizer) != str(second.optimizer)
 
 
 class Scale(nn.Module):

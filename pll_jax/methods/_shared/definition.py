@@ -31,8 +31,8 @@ class MethodDefinition:
         uses_unlabelled: Whether ``auto`` gives it the unlabelled rows too.
         portfolio: For an ensemble, in the place of `build`: its trials, from the config and from
             whether the data is images.
-        revision: Raise it when the same settings give other results, so that stored ones are not
-            taken for the new.
+        revision: Raise it to train anew although the code is the same, as when a file that it reads
+            has changed. A built-in method raises it whenever its results change.
     """
 
     name: str
