@@ -23,6 +23,7 @@ from pll_jax.fitting.search import DEFAULT_CRITERION, Search
 from pll_jax.labels.label_noise import Noise
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import Point, lookup
+from pll_jax.models import migrations
 from pll_jax.models.model import Model
 from pll_jax.models.model_file import MODEL_FILE
 from pll_jax.training.config import Grid, changed
@@ -153,6 +154,7 @@ def run_on(plan: Plan, dataset: Dataset, folder: Path | None, *, length: int) ->
         length=length,
         devices=plan.options.devices,
         checkpoint_dir=folder / CHECKPOINT_DIR if folder else None,
+        migrate_checkpoint=migrations.checkpoint,
         title=plan.name if plan.options.progress else None,
     )
 

@@ -3,16 +3,21 @@
 Each function returns, or leaves behind, what the current format would hold.
 """
 
+import json
 import logging
+import re
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.files import FORMAT_VERSION, read_json, write_json
 from pll_jax._base.identity import Identity, cell_name, mask_name
+from pll_jax.training.protocol import Carry, State
 
 # Where format 1 kept the cells of a study, the innermost first.
 _CELL_FOLDERS = ("methods/*/seed-*", "methods/*", "seed-*", "unfinished/*")
@@ -47,6 +52,25 @@ def model(description: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]
     return new | ({"training_rows": rows} if annotators or "posterior" in arrays else {})
 
 
+def checkpoint(path: Path, wanted: Carry) -> dict[str, Any] | None:
+    """The arrays of a checkpoint of format 1, as format 2 has them. None for any other."""
+    item = path / "default"
+    if not (item / "ocdbt.process_0").exists():
+        return None
+    import orbax.checkpoint as ocp
+
+    try:
+        # In a folder such as ``run[1]``, Orbax found no parts to merge and skipped its last step.
+        if not (item / "manifest.ocdbt").exists():
+            shutil.copytree(item / "ocdbt.process_0", item, dirs_exist_ok=True)
+        arrays = unflatten_dict(ocp.StandardCheckpointHandler().restore(item.resolve()), sep=":")
+    except Exception:  # Orbax and its storage layer raise many kinds for a damaged one.
+        return None
+    if "training_only" in wanted["state"] and "training_only" not in arrays["state"]:
+        _split_optimizer(arrays["state"], wanted["state"]["training_only"])
+    return arrays
+
+
 def identity(record: dict[str, Any], wanted: Identity) -> Identity:
     """The identity in a ``run.json``, to be held against the `wanted` one."""
     stored = {name: record[name] for name in record if name not in ("format_version", "files")}
@@ -61,7 +85,8 @@ def identity(record: dict[str, Any], wanted: Identity) -> Identity:
         stored = {"revision": 1} | stored
     if "seeds" in stored or ("data_digest" in stored and "method" not in stored):
         return {name: stored[name] for name in stored if name != "seed"} | {"experiment": "study"}
-    # Format 1 knew a user's code by its revision alone.
+    # Format 1 knew a user's method by its revision alone, and an optimiser by another digest.
+    stored = json.loads(re.sub(r'"optax:\w+"', '"optax:own"', json.dumps(stored)))
     return stored | {name: wanted[name] for name in ["program"] if name in wanted}
 
 
@@ -81,19 +106,22 @@ def folder(path: Path, wanted: Identity) -> None:
         write_json(path / "run.json", {"format_version": FORMAT_VERSION, **wanted})
 
 
-def cell(home: Path, wanted: Identity) -> None:
-    """Gives the cell of a user's method the name `home`, which also covers what it computes."""
-    earlier = home.with_name(cell_name({k: v for k, v in wanted.items() if k != "program"}))
-    if not home.exists() and (earlier / "run.json").exists():
-        earlier.rename(home)
-        folder(home, wanted)
+def cells(study: Path, wanted: Mapping[str, Identity]) -> None:
+    """Gives the cells of a user's code the names that also cover what it computes."""
+    names: dict[str, list[str]] = {}
+    for name, own in ((name, own) for name, own in wanted.items() if "program" in own):
+        names.setdefault(cell_name({k: own[k] for k in own if k != "program"}), []).append(name)
+    for path in sorted(study.glob("cells/*/run.json")) if names else ():
+        name, *alike = names.get(cell_name(identity(read_json(path), {})), [None])
+        if name and not alike and not (home := study / "cells" / name).exists():
+            folder(path.parent.rename(home), wanted[name])
 
 
 def scores(contents: dict[str, Any]) -> dict[str, Any]:
     """Format 1 of ``cells.json`` served the papers' tables alone, under keys of their own."""
     if contents["format_version"] > 1:
         return contents
-    cells, datasets = {}, contents["datasets"]
+    renamed, datasets = {}, contents["datasets"]
     for facts in filter(None, datasets.values()):
         facts |= {"digest": None, "mask_digest": None}
     for record in contents["cells"].values():
@@ -110,8 +138,18 @@ def scores(contents: dict[str, Any]) -> dict[str, Any]:
             record["selected"] = [setup["grid"][index] for index in record["selected"]]
         task = {name: record[name] for name in ("dataset", "candidates", "seed", "data_digest")}
         plan = {name: setup[name] for name in setup if name not in ("versions", "device")}
-        cells[cell_name({"revision": 1} | plan | task)] = record
-    return contents | {"cells": cells}
+        renamed[cell_name({"revision": 1} | plan | task)] = record
+    return contents | {"cells": renamed}
+
+
+def _split_optimizer(state: State, wanted: State) -> None:
+    """Format 1 kept all that only training needs under "optimizer", each part around the next."""
+    kept = {}
+    for part, inner in (("live", "optimizer"), ("restarts", "moments")):
+        if part in wanted:
+            kept[part] = state.pop("optimizer", {})
+            state["optimizer"] = kept[part].pop(inner, {})
+    state["training_only"] = kept | state.get("optimizer", {}).pop("memory", {})
 
 
 def _gather_cells(study: Path) -> None:

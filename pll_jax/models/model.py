@@ -227,7 +227,7 @@ class Model:
             training_rows=TrainingRows(**fitted.rows) if fitted.members else None,
             _definition=None if isinstance(method, str) else method,
             _pipeline=Pipeline(run.task, fitted.scaler),
-            _state={part: arrays for part, arrays in fitted.state.items() if part != "optimizer"},
+            _state=fitted.state,
         )
 
     def _stored(self) -> Stored:

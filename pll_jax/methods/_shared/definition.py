@@ -40,8 +40,8 @@ class MethodDefinition:
         keeps_rows: Says from the config whether a model holds training rows, or near copies.
         portfolio: For an ensemble, in the place of `build`: its trials, from the config and from
             whether the data is images.
-        revision: Raise it when the same settings give other results, so that stored ones are not
-            taken for the new.
+        revision: Raise it to train anew although the code is the same, as when a file that it reads
+            has changed. A built-in method raises it whenever its results change.
     """
 
     name: str
