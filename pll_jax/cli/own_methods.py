@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pll_jax._base.errors import InputError
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods.registry import BUILT_IN, register
+from pll_jax.methods.registry import BUILT_IN, lookup, register
 from pll_jax.studies.planning import by_name
 
 
@@ -28,4 +28,4 @@ def register_methods_in(module: str) -> None:
     found = {value: 0 for value in names.values() if isinstance(value, MethodDefinition)}
     if own := [method for method in found if method.name not in BUILT_IN]:
         for method in by_name(own).values():
-            register(method)
+            register(lookup(method))

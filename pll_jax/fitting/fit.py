@@ -108,7 +108,7 @@ def fit_models(
     if folds:
         seeds = np.random.SeedSequence(options.seed).generate_state(folds).tolist()
         jobs = [
-            dataclasses.replace(jobs[0].take(test_folds != fold), seed=seed)
+            dataclasses.replace(jobs[0].take(np.asarray(test_folds) != fold), seed=seed)
             for fold, seed in enumerate(seeds)
         ]
     run = run_on(plan, dataset, folder, length=max(len(job.row_ids) for job in jobs))

@@ -112,9 +112,9 @@ def cells(study: Path, wanted: Mapping[str, Identity]) -> None:
     for name, own in ((name, own) for name, own in wanted.items() if "program" in own):
         names.setdefault(cell_name({k: own[k] for k in own if k != "program"}), []).append(name)
     for path in sorted(study.glob("cells/*/run.json")) if names else ():
-        name, *alike = names.get(cell_name(identity(read_json(path), {})), [None])
-        if name and not alike and not (home := study / "cells" / name).exists():
-            folder(path.parent.rename(home), wanted[name])
+        found = names.get(cell_name(identity(read_json(path), {})), [])
+        if len(found) == 1 and not (home := study / "cells" / found[0]).exists():
+            folder(path.parent.rename(home), wanted[found[0]])
 
 
 def scores(contents: dict[str, Any]) -> dict[str, Any]:

@@ -28,7 +28,8 @@ def comparison_metrics(results: Sequence[Result]) -> Metrics:
     methods = {}
     for name in dict.fromkeys(result.method for result in results):
         runs = [result.metrics for result in results if result.method == name]
-        methods[name] = next((run for run in runs if "error" in run), None) or over_seeds(runs)
+        failed = [run for run in runs if "error" in run]
+        methods[name] = failed[0] if failed else over_seeds(runs)
     scores = {name: paired_scores(m) for name, m in methods.items() if "error" not in m}
     for name, ours in scores.items():
         methods[name]["t_tests"] = {

@@ -1,6 +1,7 @@
 """The tables of both papers, and the leaderboard, as lists of cells."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -100,6 +101,7 @@ class Scope:
         defaults: Mapping[str, Any] | None = None,
         settings: Mapping[str, Any] | None = None,
         final_settings: Mapping[str, Any] | None = None,
+        label: str | None = None,
         **fields: Any,
     ) -> list[Cell]:
         """One for each seed, without its data. `fields` are those of a `Cell`.
@@ -117,7 +119,8 @@ class Scope:
                 method=method, settings=given, grid=grid, final_settings=final_settings
             ),
             folds=None if is_images else QUICK_FOLDS if self.quick else 10,
-            **{"label": NAMES[method]} | fields,
+            label=label or NAMES[method],
+            **fields,
         )
         return [cell.with_options(seed=seed) for seed in self.seeds_for(images=is_images)]
 
@@ -176,8 +179,11 @@ def _departures(scope: Scope) -> list[Cell]:
 
 
 def _leaderboard(scope: Scope) -> list[Cell]:
-    vaes = {name: {"defaults": own, "grid": _VAE_GRID} for name, own in _VAE_DEFAULTS.items()}
-    return [c for name in REAL_SETS for m in NAMES for c in scope.cells(name, m, **vaes.get(m, {}))]
+    cells = []
+    for dataset, method in itertools.product(REAL_SETS, NAMES):
+        own = _VAE_DEFAULTS.get(method)
+        cells += scope.cells(dataset, method, defaults=own, grid=_VAE_GRID if own else None)
+    return cells
 
 
 CELLS: dict[str, Callable[[Scope], list[Cell]]] = {

@@ -78,10 +78,12 @@ def write_summary(results: Sequence[Result], folder: Path, metrics: Metrics) -> 
         for old in list(folder.glob(pattern)):
             with contextlib.suppress(OSError):  # Only links go, and the folders that held them.
                 old.unlink() if old.is_symlink() else old.rmdir()
-    for name, target in ((name, to) for name, to in links.items() if to.exists() and to != folder):
+    for link, target in (
+        (folder / at, to) for at, to in links.items() if to.exists() and to != folder
+    ):
         with contextlib.suppress(OSError):  # Some file systems have no links.
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(os.path.relpath(target, (folder / name).parent))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(os.path.relpath(target, link.parent))
 
 
 def stored_metrics(cell: Cell, folder: PathLike) -> Metrics:

@@ -10,7 +10,7 @@ import pytest
 from pll_jax import InputError
 from pll_jax.features.task import task_of
 from pll_jax.methods.registry import build_method, configure
-from pll_jax.models.migrations import migrate_checkpoint
+from pll_jax.models import migrations
 from pll_jax.training.learner import Job, Run
 from tests.stored.test_released_runs import RESUMING, assert_as_released, assert_close
 from tests.stored.write_checkpoints import ARCHIVE, DATA, FITS, MASK, SEED, fit
@@ -43,7 +43,7 @@ def resume_with_own_optimizer(folder):
         task=task,
         features=DATA.features,
         checkpoint_dir=folder / "cc" / "checkpoint",
-        migrate_checkpoint=migrate_checkpoint,
+        migrate_checkpoint=migrations.checkpoint,
         title="cc",
     )
     job = Job(config=config, seed=SEED, row_ids=np.arange(24), evidence=np.where(MASK, 0, -np.inf))
