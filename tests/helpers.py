@@ -1,12 +1,20 @@
+import contextlib
+import io
+import logging
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
+import pytest
+from absl.testing import flagsaver
 
 from pll_jax import Dataset
+from pll_jax.cli import script_flags
 from pll_jax.data import uniform_candidates
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +45,27 @@ def run_python(*arguments, status=0, **options):
         stdout, stderr = process.communicate()
     assert process.returncode == status, stderr
     return stdout, stderr
+
+
+def run_script(name, *flags, cwd, status=0):
+    """``python -m experiments.NAME`` in this process, whose imports and programs it then shares."""
+    root, stdout, stderr = logging.getLogger(), io.StringIO(), io.StringIO()
+    level = root.level
+    with (
+        flagsaver.flagsaver(),
+        mock.patch.object(sys, "argv", [name, *map(str, flags)]),
+        mock.patch.object(root, "handlers", list(root.handlers)),
+        mock.patch("faulthandler.enable"),
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+        pytest.raises(SystemExit) as stop,
+    ):
+        runpy.run_module(f"experiments.{name}", run_name="__main__", alter_sys=True)
+    root.setLevel(level)
+    script_flags._load.cache_clear()
+    assert (stop.value.code or 0) == status, stderr.getvalue()
+    return stdout.getvalue(), stderr.getvalue()
 
 
 def assert_trees_equal(first, second):

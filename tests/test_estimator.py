@@ -49,7 +49,7 @@ def fitted():
 
 
 def test_scikit_learns_checks():
-    results = check_estimator(PartialLabelClassifier("nearest_mean"), on_skip=None, on_fail=None)
+    results = check_estimator(PartialLabelClassifier("logistic"), on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert sum(result["status"] == "passed" for result in results) > 45
 
@@ -87,7 +87,7 @@ def test_sparse_features_and_images():
     for features in (scipy.sparse.csr_array(DATA.features), images):
         classifier = PartialLabelClassifier("nearest_mean").fit(features, DATA.candidates)
         assert classifier.score(features, DATA.labels) > 0.9
-    assert classifier.model_._pipeline.task.pixels
+    assert classifier.model_.task.pixels
 
 
 @pytest.mark.parametrize("criterion", ["covering_rate", "approximated_accuracy", "calibrated_loss"])
@@ -104,7 +104,6 @@ def test_it_comes_back_whole_from_a_file(fitted, tmp_path):
     fitted.save(tmp_path / "model.npz")
     for loaded in (PartialLabelClassifier.load(tmp_path), pickle.loads(pickle.dumps(fitted))):
         np.testing.assert_array_equal(loaded.predict_proba(FRAME), fitted.predict_proba(FRAME))
-        np.testing.assert_array_equal(loaded.posterior_, fitted.posterior_)
         assert loaded.get_params() == fitted.get_params()
         assert loaded.explanation_ == fitted.explanation_
         assert loaded.feature_names_in_.tolist() == FRAME.columns.tolist()
@@ -124,9 +123,9 @@ def test_labels_keep_their_types_in_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"members": [{}]}, "damaged"),
-        ({"estimator": {"parameters": 1}}, "damaged"),
+        ({"estimator": 1}, "damaged"),
     ],
 )
 def test_a_newer_or_altered_file_is_refused(fitted, tmp_path, change, message):

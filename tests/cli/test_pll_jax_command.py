@@ -124,7 +124,7 @@ def test_evaluate_keeps_groups_whole(home, tmp_path, capsys):
     assert "Accuracy in percent, over 6 folds" in stdout
     assert "Covering rate" in stdout
     folds = pd.Series(np.load(tmp_path / "folds.npy"))
-    assert folds.groupby(TABLE.nest_id.drop(5).to_numpy()).nunique().tolist() == [1] * 6
+    assert folds.groupby(TABLE.nest_id).nunique().tolist() == [1] * 6
 
 
 def test_a_folder_of_images(tmp_path, capsys):
@@ -174,11 +174,29 @@ def test_a_failed_fit_leaves_its_folder_free(home, tmp_path, capsys):
     run(capsys, *command, *QUICK)
 
 
-def test_evaluate_measures_the_search_that_fit_ships(home, tmp_path, capsys):
-    flags = ["--methods=plknn", "--budget=2", "--folds=2", f"--output_dir={tmp_path}"]
-    run(capsys, "evaluate", home / "birds.csv", *flags)
-    measured = pll_jax.load_model(tmp_path / "methods/plknn/models/fold-0.npz").search
-    shipped = pll_jax.fit_file(home / "birds.csv", "plknn", budget=2, progress=False).model.search
-    for search in (measured, shipped):
-        scalings = [trial["settings"]["scaling"] for trial in search["trials"]]
-        assert (scalings, search["folds"]) == (["quantile", "root"], 5)
+def test_every_entry_point_trains_the_same_model_from_the_same_options(tmp_path, capsys):
+    table = TABLE[[*"abcdef", "candidates"]].assign(
+        candidates=TABLE.candidates.str.replace("=1+1", "wren").mask(TABLE.index % 7 == 0, "")
+    )
+    table.to_csv(tmp_path / "all.csv", index=False)
+    flags = ["--methods=logistic", "--budget=2", "--search_folds=2", "--noise=0.1", "--folds=2"]
+    run(capsys, "evaluate", tmp_path / "all.csv", *flags, f"--output_dir={tmp_path / 'evaluated'}")
+    evaluated = pll_jax.load_model(tmp_path / "evaluated/methods/logistic/models/fold-0.npz")
+    assert (len(evaluated.search["trials"]), evaluated.search["noise"]) == (2, 0.1)
+
+    rows = table[np.load(tmp_path / "evaluated/folds.npy") != 0]
+    assert (rows.candidates == "").any()
+    rows.to_csv(path := tmp_path / "rows.csv", index=False)
+    seed, data = int(np.random.SeedSequence(0).generate_state(2)[0]), pll_jax.load_dataset(path)
+    flags = ["--method=logistic", "--budget=2", "--folds=2", "--noise=0.1", f"--seed={seed}"]
+    run(capsys, "fit", path, *flags, f"--output_dir={tmp_path / 'fitted'}")
+    options = {"budget": 2, "folds": 2, "noise": 0.1}
+    estimator = PartialLabelClassifier("logistic", random_state=seed, **options)
+    for model in (
+        pll_jax.load_model(tmp_path / "fitted"),
+        pll_jax.fit(data, "logistic", seed=seed, **options),
+        pll_jax.fit_file(path, "logistic", seed=seed, **options).model,
+        estimator.fit(rows[list("abcdef")], data.candidates).model_,
+    ):
+        assert model.search == evaluated.search
+        np.testing.assert_array_equal(model.logits(data.features), evaluated.logits(data.features))

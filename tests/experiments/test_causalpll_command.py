@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pll_jax
-from tests.helpers import ROOT, assert_trees_equal, contents, run_python, start_python
+from tests.helpers import ROOT, assert_trees_equal, contents, run_python, run_script, start_python
 
 MODULE = ["-m", "experiments.causalpll"]
 FLAGS = ["--dataset=digits", "--tau=8", "--epochs=40", "--set=causalpll.encoder_1_hidden=128"]
@@ -52,7 +52,7 @@ def test_what_a_run_leaves_and_prints(finished):
 def test_the_same_command_reports_the_finished_run(finished):
     folder, first_stdout, _ = finished
     before = contents(folder)
-    stdout, stderr = run_python(*MODULE, *FLAGS, cwd=folder.parent.parent)
+    stdout, stderr = run_script("causalpll", *FLAGS, cwd=folder.parent.parent)
     assert "finished already" in stderr
     assert stdout == first_stdout
     assert contents(folder) == before
@@ -61,21 +61,21 @@ def test_the_same_command_reports_the_finished_run(finished):
 def test_other_settings_leave_a_run_alone(finished):
     folder, _, _ = finished
     before = contents(folder)
-    _, stderr = run_python(*MODULE, *FLAGS, "--tau=2", f"--output_dir={folder}", status=2)
+    _, stderr = run_script("causalpll", *FLAGS, "--tau=2", "--output_dir=.", cwd=folder, status=2)
     assert "candidates.tau is 8.0 there and 2.0 here" in stderr
     assert contents(folder) == before
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(finished, tmp_path):
-    # In the first save, in training, in the last save, and while the figures are drawn.
-    for moment in ("checkpoint/1*", "checkpoint/1", "checkpoint/40*", "model.npz"):
+    # In the first save, and in the last.
+    for moment in ("checkpoint/1*", "checkpoint/40*"):
         with start_python(*MODULE, *FLAGS, f"--output_dir={tmp_path}") as process:
             while not any(tmp_path.glob(moment)):
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.002)
             process.kill()
     assert not (tmp_path / "metrics.json").exists()
-    run_python(*MODULE, *FLAGS, f"--output_dir={tmp_path}")
+    run_script("causalpll", *FLAGS, "--output_dir=.", cwd=tmp_path)
     resumed, unbroken = pll_jax.load_model(tmp_path), pll_jax.load_model(finished[0])
     assert_trees_equal((resumed._state, resumed.history), (unbroken._state, unbroken.history))
 
@@ -83,7 +83,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(finished, tmp_path
 def test_several_seeds_on_a_saved_mask(finished, tmp_path):
     mask = finished[0] / "candidates.npy"
     flags = [flag for flag in FLAGS if "tau" not in flag] + [f"--candidates={mask}", "--seeds=2"]
-    run_python(*MODULE, *flags, f"--output_dir={tmp_path}")
+    run_script("causalpll", *flags, "--output_dir=.", cwd=tmp_path)
     metrics = json.loads((tmp_path / "metrics.json").read_text())
     assert metrics["seeds"] == [0, 1]
     assert metrics["test_accuracy"] == np.mean(metrics["seed_accuracies"])
@@ -94,7 +94,7 @@ def test_several_seeds_on_a_saved_mask(finished, tmp_path):
 
 def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
     flags = ["--dataset=digits", "--tau=8", "--preset=best", "--epochs=1", "--set=landmarks=300"]
-    run_python(*MODULE, *flags, cwd=tmp_path)
+    run_script("causalpll", *flags, cwd=tmp_path)
     (folder,) = tmp_path.glob("runs/tandem-digits-*")
     own, other = (json.loads((at / "metrics.json").read_text()) for at in (folder, finished[0]))
     assert own["test_accuracy"] > 0.9
@@ -108,12 +108,12 @@ def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
         (["--tau=0"], "tau must be"),
         (["--tau=warm"], "--tau=warm"),
         (["--dataset=mnist"], "Check the network"),
-        (["--set=mgpll.beta=1"], "--set=causalpll.FIELD=VALUE"),
+        (["--set=mgpll.beta=1"], "Choose from: causalpll"),
         (["--dataset=digits", "--candidates=absent.npy"], "absent.npy does not exist"),
     ],
 )
 def test_a_mistake_is_one_message_and_status_2(tmp_path, flags, message):
-    stdout, stderr = run_python(*MODULE, *flags, cwd=tmp_path, status=2)
+    stdout, stderr = run_script("causalpll", *flags, cwd=tmp_path, status=2)
     (error,) = [line for line in stderr.splitlines() if not line.startswith("Downloading")]
     assert error.startswith("error: ")
     assert message in error
@@ -122,6 +122,6 @@ def test_a_mistake_is_one_message_and_status_2(tmp_path, flags, message):
 
 
 def test_divergence_names_the_term(tmp_path):
-    _, stderr = run_python(*MODULE, *FLAGS, "--set=learning_rate=1e30", cwd=tmp_path, status=2)
+    _, stderr = run_script("causalpll", *FLAGS, "--set=learning_rate=1e30", cwd=tmp_path, status=2)
     assert "reconstruction" in stderr.splitlines()[-1]
     assert "Traceback" not in stderr

@@ -1,14 +1,16 @@
+import inspect
 import json
+import re
 
 import numpy as np
 import pytest
-import scipy.io
 
-from tests.helpers import blobs, contents, run_python
+import pll_jax
+from tests.helpers import ROOT, blobs, contents, run_script
 
 
 def command(home, name, *flags, status=0):
-    return run_python("-m", f"experiments.{name}", *flags, cwd=home, status=status)
+    return run_script(name, *flags, cwd=home, status=status)
 
 
 def test_compare(tmp_path):
@@ -32,7 +34,7 @@ def test_compare(tmp_path):
 
 
 def test_a_study_in_a_file_with_a_users_method_grows_by_a_seed(tmp_path):
-    (tmp_path / "mine.py").write_text("from tests.studies.test_study import MEANS")
+    (tmp_path / "mine.py").write_text("from tests.workflows.test_study import MEANS")
     flags = [
         "--module=mine.py",
         "--methods=means,quiet=means",
@@ -79,26 +81,37 @@ def test_the_full_preset_gives_way_to_the_users_settings(tmp_path):
     assert [config[name] for name in names] == ["resnet", 3, 1, 1]
 
 
-def test_reproduce(tmp_path):
-    data = blobs(60)
-    variables = {"data": data.features, "partial_target": data.candidates.T}
-    scipy.io.savemat(tmp_path / "lost.mat", variables | {"target": np.eye(4)[data.labels].T})
-    flags = ["--quick", "--data_dir=.", "--output_dir=out"]
-    stdout, stderr = command(tmp_path, "reproduce", "--table=mgpll_3", "--methods=plknn", *flags)
-    assert "the data set is absent" in stdout
-    assert "Leaving out msrcv2: MSRCv2.mat is not in" in stderr
-    command(tmp_path, "reproduce", "--table=mgpll_1", "--report_only", *flags)
-    for suffix in ("json", "csv", "md", "tex"):
-        assert "published" in (tmp_path / "out" / f"mgpll_3.{suffix}").read_text()
-    html = (tmp_path / "out" / "report.html").read_text()
-    assert all(text in html for text in ("MGPLL, Table 1", "MGPLL, Table 3", "not comparable"))
+def test_a_changed_loss_is_trained_again(tmp_path):
+    source = """import pll_jax
+own = pll_jax.method_from_loss("own", lambda z, s, _: {}pll_jax.losses.cc_loss(z, s))"""
+    flags = ["--module=mine.py", "--methods=own", "--q=0.3", "--epochs=5", "--set=hidden=16"]
+    accuracies = []
+    for sign, note in ("", "Trained 1 cell"), ("-", "Trained 1 cell"), ("", "reused 1"):
+        (tmp_path / "mine.py").write_text(source.format(sign))
+        assert note in command(tmp_path, "compare", *flags, "--output_dir=out")[1]
+        metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
+        accuracies.append(metrics["methods"]["own"]["test_accuracy"])
+    assert accuracies[0] == accuracies[2] > 0.25 > 0.1 > accuracies[1]
+
+
+@pytest.mark.parametrize(
+    "script", sorted(ROOT.glob("experiments/*.py")), ids=lambda path: path.stem
+)
+def test_a_script_uses_public_names_alone(script):
+    text = script.read_text()
+    assert set(re.findall(r"^\s*(?:from|import) (pll_jax\S*)", text, re.MULTILINE)) == {"pll_jax"}
+    for path in re.findall(r"\b(?:pll_jax\.|(?=cli\.|report\.))([\w.]+)", text):
+        value = pll_jax
+        for name in path.split("."):
+            assert not inspect.ismodule(value) or name in value.__all__, path
+            value = getattr(value, name)
 
 
 @pytest.mark.parametrize(
     ("name", "flag", "message"),
     [
         ("compare", "--methods=sure,prodn", "Did you mean 'proden'"),
-        ("compare", "--set=mgpll.beta=1", "--set=proden|sure|plknn.FIELD=VALUE"),
+        ("compare", "--set=mgpll.beta=1", "Choose from: plknn, proden, sure"),
         ("compare", "--preset=full", "no recipe for sure. Name some of causalpll,"),
         ("compare", "--sweep=q=0.1,much", "In --sweep: flag --q=much"),
         ("reproduce", "--table=mgpll_5", "Unknown table 'mgpll_5'"),

@@ -5,10 +5,9 @@ import pytest
 import scipy.io
 
 import pll_jax
-from tests.helpers import blobs, contents, run_python
+from tests.helpers import blobs, contents, run_script
 
 DATASET = blobs(90)
-MODULE = ["-m", "experiments.mgpll"]
 FLAGS = ["--dataset=fgnet", "--folds=3", "--epochs=40", "--set=mgpll.predictor_hidden=32"]
 
 
@@ -25,7 +24,7 @@ def home(tmp_path_factory):
 
 
 def command(home, *flags, status=0):
-    return run_python(*MODULE, *FLAGS, "--data_dir=.", *flags, cwd=home, status=status)
+    return run_script("mgpll", *FLAGS, "--data_dir=.", *flags, cwd=home, status=status)
 
 
 def metrics_in(folder):

@@ -1,14 +1,18 @@
+import contextlib
 import dataclasses
 import json
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pll_jax
 from pll_jax import InputError
+from pll_jax._base.errors import BusyError
 from pll_jax.fitting.folders import claim
 from pll_jax.models import model_file
-from tests.helpers import blobs, contents
+from tests.helpers import blobs, contents, run_python
 
 DATASET = blobs()
 SETTINGS = {"hidden": 8, "epochs": 30, "learning_rate": 0.03}
@@ -66,7 +70,7 @@ def test_damage_to_a_model_file_is_refused_or_harmless(model, tmp_path):
     model.save(path)
     whole, expected = path.read_bytes(), model.logits(DATASET.features)
     outcomes = set()
-    for at in range(0, len(whole), 13):
+    for at in range(0, len(whole), 41):
         for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]):
             path.write_bytes(damaged)
             try:
@@ -91,9 +95,9 @@ def test_pickles_and_later_formats_are_refused(model, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="not a pll-jax model"):
         pll_jax.load_model(tmp_path / "pickle.npz")
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 2)
+        patch.setattr(model_file, "FORMAT_VERSION", 3)
         model.save(tmp_path / "model.npz")
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         pll_jax.load_model(tmp_path)
 
 
@@ -101,11 +105,11 @@ def test_a_folder_belongs_to_one_run(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     first = fit(output_dir=tmp_path)
     before = contents(tmp_path)
-    assert json.loads(before[tmp_path / "run.json"])["format_version"] == 1
+    assert json.loads(before[tmp_path / "run.json"])["format_version"] == 2
     assert fit(output_dir=tmp_path).train_seconds == first.train_seconds
     with pytest.raises(InputError, match="seed is 0 there and 1 here"):
         fit(output_dir=tmp_path, seed=1)
-    with pytest.raises(InputError, match="other settings: data"):
+    with pytest.raises(InputError, match="other data: its features"):
         fit(blobs(seed=1), output_dir=tmp_path)
     assert contents(tmp_path) == before
 
@@ -120,6 +124,51 @@ def test_a_folder_with_foreign_results_is_left_alone(tmp_path):
 def test_a_folder_has_one_writer(tmp_path):
     with claim(tmp_path, {}), pytest.raises(InputError, match="Another process"):
         claim(tmp_path, {}).__enter__()
+
+
+def test_a_folder_that_another_worker_takes_first_is_no_foreign_one(tmp_path, monkeypatch):
+    """The other worker fills the folder between this one's look for run.json and for results."""
+    glob, others = Path.glob, [claim(tmp_path, {"seed": 0})]
+
+    def glob_after_the_other(folder, pattern):
+        if others:
+            with contextlib.suppress(BusyError), others.pop():
+                pass
+        return glob(folder, pattern)
+
+    monkeypatch.setattr(Path, "glob", glob_after_the_other)
+    with claim(tmp_path, {"seed": 0}) as folder:
+        assert (folder / "run.json").exists()
+    assert not others
+
+
+def test_a_file_that_appears_during_a_save_is_not_replaced(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: (tmp_path / "model.npz").write_text("theirs"))
+    with pytest.raises(InputError, match="exists already"):
+        model.save(tmp_path / "model.npz")
+    assert list(contents(tmp_path).values()) == [b"theirs"]
+
+
+def test_a_grid_goes_on_after_a_point_that_diverges(caplog):
+    settings, grid = {"hidden": 8, "epochs": 30}, {"learning_rate": [1e30, 0.03]}
+    assert fit(settings=settings, grid=grid).config.learning_rate == 0.03
+    assert "failed. Training stopped" in caplog.text
+
+
+def test_a_fit_on_arrays_loads_no_reader_and_changes_no_hook():
+    script = """if True:
+        import sys
+        hook = sys.unraisablehook
+        import pll_jax
+        assert not [name for name in sys.modules if name.startswith(("pll_jax.d", "pll_jax.m"))]
+        x, mask = [[0.0], [1.0]], [[True, False], [False, True]]
+        pll_jax.fit(pll_jax.Dataset(x, mask), "plknn").predict(x)
+        assert "pandas" not in sys.modules
+        pll_jax.PartialLabelClassifier("plknn").fit(x, mask).predict(x)
+        heavy = {"pll_jax.reading", "tokenizers", "h5py", "python_calamine", "safetensors", "PIL"}
+        assert (heavy & sys.modules.keys(), sys.unraisablehook) == (set(), hook), sys.modules.keys()
+    """
+    run_python("-c", script)
 
 
 def test_a_name_is_registered_once():

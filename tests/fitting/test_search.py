@@ -79,7 +79,7 @@ def search(steps, groups=None):
     """Stand-in models know the labels as well as `neighbours` says, and note the rows they see."""
     seen = []
 
-    def fit(_run, _method, jobs):
+    def fit(_run, _method, jobs, **_):
         (job,) = jobs
         if job.config.neighbours == 9:
             raise DivergenceError("It blew up.")

@@ -9,7 +9,7 @@ import pytest
 
 import pll_jax
 from pll_jax.cli.main import main
-from tests.helpers import contents, run_python
+from tests.helpers import contents, run_script
 from tests.stored import write_runs
 from tests.stored.write_runs import ARCHIVE, FITS, STOPPED, STOPPED_AFTER
 
@@ -97,25 +97,27 @@ def test_a_stopped_cross_validation_goes_on(stage, points_done, folder, data, ex
 def test_a_stopped_experiment_is_found_in_its_default_folder(folder, data, expected):
     before = set((folder / "runs").iterdir())
     (run,) = folder.glob("runs/causalpll-*")
-    _, stderr = run_python("-m", "experiments.causalpll", *write_runs.EXPERIMENT, cwd=folder)
+    _, stderr = run_script("causalpll", *write_runs.EXPERIMENT, cwd=folder)
     assert set((folder / "runs").iterdir()) == before
     assert RESUMING in stderr
     assert "test_accuracy" in json.loads((run / "metrics.json").read_text())
     assert_as_released(pll_jax.load_model(run), data, expected["experiment"])
 
 
-def test_a_finished_fit_of_the_command_is_left_as_it_is(folder, monkeypatch, capsys):
+def test_a_finished_fit_of_the_command_opens_and_is_left_as_it_is(folder, monkeypatch, capsys):
     monkeypatch.chdir(folder)
-    before = files(folder)
-    main(write_runs.COMMAND)
-    assert "finished already" in "".join(capsys.readouterr())
+    before, (run,) = files(folder), folder.glob("runs/proden-*")
+    with pytest.raises(SystemExit):
+        main([*write_runs.COMMAND, f"--output_dir={run}"])
+    assert "Its model still opens" in capsys.readouterr().err
+    assert pll_jax.PartialLabelClassifier.load(run).posterior_.shape == (40, 5)
     assert files(folder) == before
 
 
 def test_a_finished_comparison_is_reused(folder, data, expected):
-    before = files(folder / "compare" / "methods")
+    before = files(folder / "compare" / "methods").values()
     methods = write_runs.compare(data, output_dir=folder / "compare").metrics["methods"]
-    assert files(folder / "compare" / "methods") == before
+    assert sorted(files(folder / "compare" / "cells").values()) == sorted(before)
     for name, then in expected["compare"].items():
         # No second training would take the very same time.
         for key in ("train_seconds", "fold_accuracies", "selected"):

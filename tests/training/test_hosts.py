@@ -92,7 +92,7 @@ def test_a_command_on_two_hosts_deals_out_the_seeds_and_resumes(data):
         )
 
     with two_processes(arguments) as (leader, follower):
-        kill_after_first_checkpoint(follower, leader, data / "run" / "methods" / "cc")
+        kill_after_first_checkpoint(follower, leader, data / "run")
         assert leader.wait(timeout=200) != 0
     assert not (data / "run" / "metrics.json").exists()
     with two_processes(arguments) as processes:

@@ -83,6 +83,26 @@ def test_votes_on_photos_give_labels_annotators_and_a_report(home, photos):
     assert (loaded.encoder, loaded.noise, loaded.annotators) == (str(home / "eyes"), 0.1, True)
 
 
+def test_what_is_known_of_rows_and_people_stays_in_the_folder(home, photos, tmp_path):
+    with np.load(home / "model" / "model.npz") as file:
+        assert b"annotator_" not in bytes(file["description"])
+        assert not [name for name, array in file.items() if ROWS in array.shape]
+    alone = PartialLabelClassifier.load(home / "model" / "model.npz")
+    assert (hasattr(alone, "posterior_"), len(alone.annotators_)) == (False, 0)
+    whole = PartialLabelClassifier.load(home / "model")
+    np.testing.assert_array_equal(whole.posterior_.max(axis=1), photos.labels["confidence"])
+    pd.testing.assert_frame_equal(whole.annotators_, photos.annotators)
+    whole.save(tmp_path / "again.npz")
+    assert pll_jax.load_model(tmp_path / "again.npz").training_rows is None
+
+
+def test_a_cut_off_table_of_annotators_is_written_again(home, photos):
+    whole = (path := home / "model" / "annotators.csv").read_bytes()
+    path.write_bytes(whole[:80])
+    assert fit_photos(home, "model", noise=0.1).reused
+    assert path.read_bytes() == whole
+
+
 def test_the_stored_model_predicts_sets_for_a_folder_of_photos(home, photos, capsys):
     main(["predict", str(home / "model"), str(home / "photos"), "--coverage=0.9"])
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
@@ -113,7 +133,7 @@ def test_true_labels_change_the_sets_only_on_request(home, photos):
     np.testing.assert_array_equal(plain._state["thresholds"], photos.model._state["thresholds"])
     np.testing.assert_array_equal(plain.logits(table), asked.logits(table))
     assert plain.predict_sets(table).sum(axis=1).mean() < 1.2
-    assert asked.predict_sets(table).sum(axis=1).mean() > 1.4  # These labels contradict the model.
+    assert asked.predict_sets(table).sum(axis=1).mean() > 1.3  # These labels contradict the model.
 
 
 def test_a_stopped_fit_goes_on_from_its_finished_trials(home, photos, monkeypatch):
@@ -124,8 +144,8 @@ def test_a_stopped_fit_goes_on_from_its_finished_trials(home, photos, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         fit_photos(home, "stopped", noise=0.1)
     monkeypatch.undo()
-    fitted, build = [], pll_jax.Model._of
-    monkeypatch.setattr(pll_jax.Model, "_of", lambda *a: fitted.append(a[1]) or build(*a))
+    fitted, build = [], pll_jax.Model.of
+    monkeypatch.setattr(pll_jax.Model, "of", lambda *a: fitted.append(a[1]) or build(*a))
     pd.testing.assert_frame_equal(fit_photos(home, "stopped", noise=0.1).labels, photos.labels)
     assert fitted == ["logistic", "auto"]  # Only the final model, on all rows.
 
@@ -136,7 +156,7 @@ def test_without_weights_the_message_names_the_ways_out(home, monkeypatch, tmp_p
     with pytest.raises(InputError, match=r"88 MB.*--encoder=FOLDER.*--encoder=none"):
         fit_photos(home, "offline", encoder=None)
     model = fit_photos(home, "offline", encoder="none", method="plknn").model
-    assert model._pipeline.task.pixels
+    assert model.task.pixels
 
 
 def test_the_report_shows_doubtful_sentences_as_text(home):

@@ -10,7 +10,7 @@ import pytest
 import pll_jax
 from pll_jax import InputError
 from pll_jax.cli.main import main
-from pll_jax.methods import plknn, sure
+from pll_jax.methods import logistic, plknn
 from tests.helpers import blobs, contents
 
 QUICK = {"method": "plknn", "budget": 1, "folds": 2, "progress": False}
@@ -82,34 +82,47 @@ def test_a_renamed_category_is_other_data(home, monkeypatch):
     command = ["fit", "birds.csv", "--method=plknn", "--budget=1", "--folds=2"]
     main(command)
     rename_a_category(home)
-    with pytest.raises(InputError, match="other settings: columns"):
+    with pytest.raises(InputError, match=r"other data: birds\.csv changed"):
         fit(home)
     main(command)
     assert len(list(home.glob("runs/*"))) == 2
 
 
+def test_a_refusal_names_the_file_that_changed(home):
+    ids = pd.read_csv(home / "birds.csv")["id"]
+    votes = pd.DataFrame({"task": ids, "worker": "ann", "label": ["wren", "tit"] * 30})
+    options = {"votes": home / "votes.csv", "output_dir": home / "voted"}
+    votes.to_csv(home / "votes.csv", index=False)
+    fit(home, **options)
+    votes.assign(label=["tit", "wren"] * 30).to_csv(home / "votes.csv", index=False)
+    with pytest.raises(InputError, match=r"other data: votes\.csv changed"):
+        fit(home, **options)
+    with pytest.raises(InputError, match=r"it read birds\.csv, and not birds\.csv, votes\.csv"):
+        fit(home, votes=home / "votes.csv")
+
+
+def test_a_method_that_is_its_rows_says_so_when_it_is_saved(home, tmp_path, caplog):
+    model = fit(home).model
+    assert "model.npz holds training rows, since that is how plknn predicts" in caplog.text
+    model.save(tmp_path / "shared.npz")
+    assert "shared.npz holds training rows" in caplog.text
+
+
 def test_a_corrected_method_does_not_get_the_stale_model(home, tmp_path, monkeypatch):
-    auto = {
-        "settings": {
-            "budget": 2,
-            "folds": 2,
-        },
-        "output_dir": tmp_path / "auto",
-    }
-    pll_jax.fit(blobs(20), "plknn", output_dir=tmp_path / "plain")
-    pll_jax.fit(blobs(20), "auto", **auto)
+    def fit_auto():
+        settings = {"budget": 1, "folds": 2, "embeddings": True}
+        pll_jax.fit(blobs(20), "auto", settings=settings, output_dir=tmp_path / "auto")
+
+    fit_auto()
     revise(plknn, monkeypatch)
-    revise(sure, monkeypatch)  # One of auto's trials.
-    for again in (
-        lambda: fit(home),
-        lambda: pll_jax.fit(blobs(20), "plknn", output_dir=tmp_path / "plain"),
-        lambda: pll_jax.fit(blobs(20), "auto", **auto),
-    ):
-        with pytest.raises(InputError, match="revision is 1 there and 2 here"):
-            again()
+    revise(logistic, monkeypatch)  # One of auto's trials.
+    with pytest.raises(InputError, match="revision is 1 there and 2 here"):
+        fit(home)
+    with pytest.raises(InputError, match="revision is 2 there and 3 here"):
+        fit_auto()
 
 
-@pytest.mark.parametrize("name", ["model.npz", "labels.csv"])
+@pytest.mark.parametrize("name", ["model.npz", "training_rows.npz", "labels.csv"])
 @pytest.mark.parametrize("is_gone", [True, False], ids=["gone", "cut off"])
 def test_a_damaged_result_is_rebuilt_and_named(home, caplog, name, is_gone):
     path, frame = home / "model" / name, pd.read_csv(home / "birds.csv")

@@ -117,6 +117,12 @@ def test_only_new_cells_are_trained(finished, tmp_path, caplog):
     assert not [*folder.glob("ranks.*"), *folder.glob("figures/ranks.*")]
 
 
+def test_the_scores_outlast_the_cells_folders(finished, tmp_path):
+    folder = shutil.copytree(finished[0], tmp_path / "study", ignore=lambda *_: ["cells"])
+    pd.testing.assert_frame_equal(study(folder, seeds=[0, 1]).results, finished[1].results)
+    assert not FITS
+
+
 def test_a_swept_setting_repeats_no_other_method():
     result = study(
         datasets=DATA[:1], settings={"loud & 100%.noise": 9}, sweep={"quiet.noise": [1, 2]}
@@ -147,8 +153,8 @@ def test_a_callbacks_error_is_raised_and_costs_no_checkpoint(tmp_path):
 
 
 def test_two_workers_divide_the_cells(finished, tmp_path, monkeypatch):
-    monkeypatch.setattr("pll_jax.report.study.write_report", lambda *_: None)
-    monkeypatch.setattr("pll_jax.report.study.analyse", lambda *_: [])
+    monkeypatch.setattr("pll_jax.workflows.study.write_report", lambda *_: None)
+    monkeypatch.setattr("pll_jax.workflows.study.analyse", lambda *_: [])
     FITS.clear()
     options = {"settings": {"noise": 9}, "sweep": {"q": [0.1, 0.4]}, "folds": 2, "seeds": [0, 1]}
     with ThreadPoolExecutor(2) as pool:
@@ -164,7 +170,7 @@ def test_two_workers_divide_the_cells(finished, tmp_path, monkeypatch):
     assert len(FITS) == 2 * 8
 
 
-def test_a_failed_cell_stops_no_other_and_starts_afresh(tmp_path):
+def test_a_failed_cell_stops_no_other_and_its_cure_takes_effect(tmp_path):
     broken = pll_jax.MethodDefinition("mine", lambda *_: 1 / 0, config=MeansConfig())
     options = {"datasets": DATA[:1], "settings": {}, "sweep": {}}
     assert "mine failed on a_1: ZeroDivisionError" in str(
@@ -250,7 +256,7 @@ def test_a_comparison_gains_seeds_and_then_a_sweep(first, tmp_path):
         ({"sweep": {"seed": [1]}}, "List the seeds"),
         ({"settings": {"quite.noise": 1}}, "Did you mean 'quiet'"),
         ({"datasets": DATA[:1] * 2}, "the same name"),
-        ({"methods": {"a": MEANS, "b": dataclasses.replace(MEANS)}}, "the same name, 'means'"),
+        ({"methods": [MEANS, dataclasses.replace(MEANS)]}, "the same name"),
         ({"sweep": {"quiet.noise": [1]}}, "is swept, so give it nowhere else"),
         ({"trials": 0}, "trials must be"),
     ],

@@ -56,12 +56,12 @@ def test_methods_share_the_task_and_a_failure_stops_no_other(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
-def test_a_finished_comparison_is_not_run_again_and_another_is_refused(tmp_path):
+def test_a_finished_comparison_is_not_run_again_and_other_data_is_refused(tmp_path):
     compare(output_dir=tmp_path)
     before = contents(tmp_path)
     compare(output_dir=tmp_path)
-    with pytest.raises(InputError, match="neighbours is 10 there and 3 here"):
-        compare(output_dir=tmp_path, settings={"plknn": {"neighbours": 3}})
+    with pytest.raises(InputError, match="holds a run on other data"):
+        compare(blobs(90, seed=1), output_dir=tmp_path)
     assert len(CALLS) == 3
     assert contents(tmp_path) == before
     assert json.loads(before[tmp_path / "metrics.json"])["methods"]["plknn"]["test_accuracy"] > 0.9
@@ -112,12 +112,15 @@ def test_a_mistake_in_a_method_is_named_and_its_cure_takes_effect(state, logits,
     assert "error" not in compare(**options).metrics["methods"]["mine"]
 
 
-def test_a_comparison_gains_methods_but_loses_none(tmp_path):
+def test_a_comparison_shows_the_latest_call_and_keeps_the_cells_of_all(tmp_path):
     compare(methods=["../first"], grids={}, output_dir=tmp_path)
-    assert "plknn" in str(compare(methods=["plknn", "../first"], output_dir=tmp_path))
-    assert len(CALLS) == 3
-    with pytest.raises(InputError, match="also has plknn"):
-        compare(methods=["../first"], grids={}, output_dir=tmp_path)
+    for neighbours in (3, 5):
+        settings = {"plknn": {"neighbours": neighbours}}
+        compare(methods=["plknn"], settings=settings, output_dir=tmp_path)
+        (link,) = (tmp_path / "methods").iterdir()
+        assert pll_jax.load_model(link / "models/fold-0.npz").config.neighbours == neighbours
+    compare(methods=["../first"], grids={}, output_dir=tmp_path)
+    assert (len(CALLS), len(list((tmp_path / "cells").iterdir()))) == (3, 3)
 
 
 def test_a_users_own_report_is_not_replaced(tmp_path):
@@ -167,7 +170,7 @@ def test_t_tests_on_worked_values():
 
 def test_a_finished_run_that_lost_a_model_is_rebuilt(tmp_path, caplog):
     compare(methods=["../first"], grids={}, output_dir=tmp_path)
-    (lost,) = tmp_path.rglob("fold-1.npz")
+    (lost,) = tmp_path.glob("cells/*/models/fold-1.npz")
     lost.unlink()
     compare(methods=["../first"], grids={}, output_dir=tmp_path)
     assert f"lacks a whole {lost}" in caplog.text
