@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import glob
+import io
 import logging
 import os
 import tempfile
@@ -122,8 +123,10 @@ class Checkpoints:
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    packed = io.BytesIO()  # After a failed write, NumPy 2.0 would fail again in its clean-up.
+    np.savez(packed, format_version=FORMAT_VERSION, **flatten_dict(arrays, sep=":"))
     with atomic_write(path) as file:
-        np.savez(file, format_version=FORMAT_VERSION, **flatten_dict(arrays, sep=":"))
+        file.write(packed.getbuffer())
 
 
 def read_if_whole(path: Path) -> dict[str, Any] | None:

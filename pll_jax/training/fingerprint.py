@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, export
 
 from pll_jax._base.identity import digest
 from pll_jax.features.task import Task
@@ -21,7 +21,7 @@ from pll_jax.training.config import Config, blanked
 from pll_jax.training.protocol import Batch, Context, DataSummary, TrainingFunctions
 from pll_jax.training.user_objects import UserObject
 
-_SOURCE_LOCATIONS = re.compile(r"^#loc.*\n| loc\(.*?\)", re.MULTILINE)
+_SOURCE_LOCATIONS = re.compile(r'^#loc.*\n| loc\((".*?"|\S)*', re.MULTILINE)
 _LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
 _WRITING_METHODS = ("append", "extend", "add", "update", "setdefault")
 
@@ -41,7 +41,7 @@ def traced_digest(method: TrainingFunctions, config: Config, task: Task) -> str:
         return results, method.logits(state, x)
 
     traced = jax.tree.map(np.float32, blanked(config, "scaling"))
-    exported = jax.export.export(jax.jit(train), platforms=["cpu"])(
+    exported = export.export(jax.jit(train), platforms=["cpu"])(
         np.uint32(0),
         jax.ShapeDtypeStruct((config.batch_size, *task.input_shape), np.float32),
         jax.ShapeDtypeStruct((config.batch_size, task.num_classes), bool),
