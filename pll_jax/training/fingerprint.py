@@ -21,7 +21,8 @@ from pll_jax.training.config import Config, blanked
 from pll_jax.training.protocol import Batch, Context, DataSummary, TrainingFunctions
 from pll_jax.training.user_objects import UserObject
 
-_SOURCE_LOCATIONS = re.compile(r'^#loc.*\n| loc\((".*?"|\S)*', re.MULTILINE)
+# A location ends a line, or follows an argument and reaches to the next one or to the body.
+_SOURCE_LOCATIONS = re.compile(r'^#loc.*\n| loc\((".*?"|[^"%{\n])*', re.MULTILINE)
 _LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
 _WRITING_METHODS = ("append", "extend", "add", "update", "setdefault")
 
