@@ -13,7 +13,7 @@ from jax import Array
 from pll_jax import losses
 from pll_jax.methods._shared import backbone, decoders
 from pll_jax.methods._shared.backbone import RESNET_RECIPE, NetworkConfig
-from pll_jax.methods._shared.definition import MethodDefinition
+from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.noise import draw_gaussian, draw_label, layer_dropout
 from pll_jax.methods._shared.steps import adjusted, descend, first_state, from_file, with_options
 from pll_jax.networks.causal_vae import CausalVAE
@@ -189,6 +189,11 @@ def notes(context: Context) -> tuple[str, ...]:
     )
 
 
+# Its pseudo-inputs start at training rows.
 DEFINITION = MethodDefinition(
-    "causalpll", from_file("causalpll"), config=Config(), full_recipe=RESNET_RECIPE
+    "causalpll",
+    from_file("causalpll"),
+    config=Config(),
+    full_recipe=RESNET_RECIPE,
+    keeps_rows=always,
 )

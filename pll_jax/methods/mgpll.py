@@ -28,6 +28,7 @@ from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, Outputs
 
 __all__ = ["Config", "Draws", "critic_objective", "init", "label_noise", "logits", "objective"]
 __all__ += ["paper_objective", "sample", "stable_objective", "step"]
+__all__ += ["PAPER_GRID", "WIDE_GRID"]
 
 Ablation = Literal[
     "none", "no_advn", "no_advx", "no_g", "no_aux", "cls", "no_denoising", "no_balance"

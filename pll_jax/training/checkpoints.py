@@ -18,11 +18,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from pll_jax._base.errors import InputError
-from pll_jax._base.files import atomic_write, require_format
+from pll_jax._base.files import FORMAT_VERSION, atomic_write, require_format
 from pll_jax.training import hosts
 from pll_jax.training.protocol import Carry
 
-FORMAT_VERSION = 2
 _FILE = "arrays.npz"
 
 # Takes a checkpoint's folder and the carry that is wanted of it. Returns its nested arrays as this
