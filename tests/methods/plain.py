@@ -44,7 +44,11 @@ def random_state(method, context):
     def fill(path, leaf):
         name = jax.tree_util.keystr(path)
         values = np.random.default_rng(leaf.size).normal(0, 0.5, leaf.shape).astype(leaf.dtype)
-        return np.abs(values) if "'data'" in name or "second_moment" in name else values
+        return (
+            np.abs(values)
+            if any(part in name for part in ("'data'", "'var'", "second_moment"))
+            else values
+        )
 
     shapes = jax.eval_shape(method.init, KEY, summary_of(context), context)
     return jax.tree_util.tree_map_with_path(fill, shapes)

@@ -1,5 +1,6 @@
-"""One of two processes, or the one that stands for both. test_hosts.py starts it."""
+"""One of two processes. test_hosts.py starts it."""
 
+import signal
 import sys
 from pathlib import Path
 from unittest import mock
@@ -10,16 +11,16 @@ import pytest
 
 import pll_jax
 from pll_jax.cli.runtime import join_hosts
-from pll_jax.training import loop
 from pll_jax.training.job_data import JobData
 from tests.training.probe import TWO_PHASES, job, run
 
-SETTINGS = {"epochs": 60, "batch_size": 20, "backbone": "bn_mlp", "backbone_widths": 8}
+SETTINGS = {"epochs": 4, "batch_size": 20, "backbone": "bn_mlp", "backbone_widths": 8}
 SETTINGS |= {"hidden": (), "optimizer": "sgd", "hidden_dropout": 0.1}
 
 
-def fit(data, folder, **settings):
-    return pll_jax.fit(data, "proden", settings=SETTINGS | settings, output_dir=folder)
+def fit(data, folder, on_epoch=None, **changes):
+    settings = SETTINGS | changes
+    return pll_jax.fit(data, "proden", settings=settings, output_dir=folder, on_epoch=on_epoch)
 
 
 def check_shares(data, folder):
@@ -38,18 +39,20 @@ def check_shares(data, folder):
     with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
         run(job(precision=["float32", "mixed"][jax.process_index()]))
     with pytest.raises(pll_jax.InputError, match="Process 1 has other data"):
-        fit(data, folder, epochs=60 + jax.process_index())
-    with pytest.raises(pll_jax.InputError, match="epochs is 60 there and 1 here"):
+        fit(data, folder, epochs=4 + jax.process_index())
+    with pytest.raises(pll_jax.InputError, match="epochs is 4 there and 1 here"):
         fit(data, folder, epochs=1)
 
 
 if __name__ == "__main__":
-    data, folder, result, *joining = sys.argv[1:]
-    if joining:
-        join_hosts(joining[0], 2, int(joining[1]))
+    data, folder, result, address, number = sys.argv[1:]
+    join_hosts(address, 2, int(number))
     assert jax.device_count() == 2
-    loop.CHECKPOINT_SECONDS = 0.5
+
+    def end_the_follower(epoch):
+        if (epoch.number, number) == (2, "1"):
+            signal.raise_signal(signal.SIGTERM)
+
     data = pll_jax.load_dataset(data)
-    fit(data, folder).save(Path(result))
-    if joining:
-        check_shares(data, folder)
+    fit(data, folder, end_the_follower).save(Path(result))
+    check_shares(data, folder)

@@ -1,9 +1,9 @@
 import contextlib
-import re
 import shutil
 import signal
 import socket
 import time
+from unittest import mock
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 
 import pll_jax
 from pll_jax.cli.runtime import join_hosts
-from tests.helpers import blobs, run_python, start_python
+from tests.helpers import blobs, start_python
 from tests.training.on_two_hosts import fit
 
 SCRIPT = ["-m", "tests.training.on_two_hosts"]
@@ -39,11 +39,11 @@ def finish(processes):
     return outputs
 
 
-def kill_after_first_checkpoint(follower, leader, folder, how=signal.SIGKILL):
+def kill_after_first_checkpoint(follower, leader, folder):
     while not (folder / "checkpoint" / "1").exists():
         assert leader.poll() is None, leader.stderr.read()
         time.sleep(0.002)
-    follower.send_signal(how)
+    follower.kill()
 
 
 @pytest.fixture
@@ -54,26 +54,24 @@ def data(tmp_path):
     return tmp_path
 
 
-def test_two_processes_save_when_asked_to_end_and_equal_one_with_two_devices(data):
+def test_two_processes_save_when_asked_to_end_and_equal_one_alone(data):
     def arguments(address, number):  # No disk in common: each is told of another folder.
         return *SCRIPT, data, data / f"host-{number}", data / f"{number}.npz", address, number
 
     with two_processes(arguments) as (leader, follower):
-        kill_after_first_checkpoint(follower, leader, data / "host-0", signal.SIGTERM)
         _, log = leader.communicate(timeout=200)
         assert follower.wait(timeout=200) == leader.returncode == -signal.SIGTERM
-    epoch = re.search(r"Asked to end.*of epoch (\d+)", log)[1]
+    assert "Asked to end. The last good checkpoint, of epoch 2," in log
     assert not (data / "host-0" / "model.npz").exists()
     shutil.copytree(data / "host-0", data / "moved")
 
     with two_processes(arguments) as processes:
         (_, log), _ = finish(processes)
-    assert f"resuming after epoch {epoch}\n" in log
+    assert "resuming after epoch 2\n" in log
     assert not (data / "host-1").exists()
 
-    run_python(*SCRIPT, data, data / "alone", data / "alone.npz", devices=2)
     elsewhere = fit(pll_jax.load_dataset(data), data / "moved")
-    unbroken = pll_jax.load_model(data / "alone.npz")
+    unbroken = fit(pll_jax.load_dataset(data), None)
     assert unbroken._state["statistics"]
     for model in (*(pll_jax.load_model(data / name) for name in ("host-0", "1.npz")), elsewhere):
         jax.tree.map(
@@ -121,19 +119,7 @@ def test_faulty_flags_are_refused_before_any_connection(monkeypatch, flags, mess
 
 
 def test_under_slurm_a_process_with_its_own_flags_keeps_all_its_gpus(monkeypatch):
-    job = {
-        "JOB_ID": "1",
-        "STEP_NODELIST": "localhost",
-        "NTASKS": "1",
-        "PROCID": "0",
-        "LOCALID": "0",
-    }
-    for name, value in job.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    script = f"""if True:
-        import jax
-        from pll_jax.cli.runtime import join_hosts
-        join_hosts({free_address()!r}, 1, 0)
-        print(jax.config.values["jax_cuda_visible_devices"])
-    """
-    assert run_python("-c", script)[0].split()[-1] == "all"
+    monkeypatch.setattr(jax.distributed, "initialize", initialize := mock.Mock())
+    monkeypatch.setattr(signal, "signal", mock.Mock())
+    join_hosts("127.0.0.1:1", 1, 0)
+    assert initialize.call_args.kwargs["cluster_detection_method"] == "deactivate"

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +18,7 @@ def gradient(params):
 def follow(optimizer):
     params, state = PARAMS, optimizer.init(PARAMS)
     for _ in range(4):
-        updates, state = optimizer.update(gradient(params), state, params)
+        updates, state = jax.jit(optimizer.update)(gradient(params), state, params)
         params = optax.apply_updates(params, updates)
     return params
 
@@ -24,10 +26,9 @@ def follow(optimizer):
 def descend(optimizer, params, gradient, steps, **decay):
     context = Context(config=cc.Config(optimizer=optimizer), task=None, total_steps=steps)
     moments = init_moments(params, context)
-    for step in jnp.arange(steps):
-        params, moments = update_params(
-            params, gradient(params), moments, context.at(step), learning_rate=0.1, **decay
-        )
+    update = jax.jit(functools.partial(update_params, learning_rate=0.1, **decay))
+    for step in range(steps):
+        params, moments = update(params, gradient(params), moments, context.at(step))
     return params
 
 

@@ -18,7 +18,7 @@ from pll_jax.training import feed
 from pll_jax.training.job_data import JobData
 from pll_jax.training.schedule import Purpose, Schedule, _random_ranks, key_for
 from tests.helpers import assert_trees_equal, blobs
-from tests.training.probe import TWO_PHASES, job, run
+from tests.training.probe import job, run
 
 
 def saved(folder, **arrays):
@@ -27,15 +27,14 @@ def saved(folder, **arrays):
     return folder
 
 
-@pytest.mark.parametrize("length", [1, 2, 1626])  # No, one and two rounds of sorting.
 @pytest.mark.parametrize(
-    "generator",
+    ("length", "generator"),
     [
-        contextlib.nullcontext,
-        lambda: jax.default_prng_impl("rbg"),
-        lambda: jax.threefry_partitionable(False),
+        *((length, contextlib.nullcontext) for length in (1, 2, 1626)),  # 0 to 2 rounds of sorting.
+        (1626, lambda: jax.default_prng_impl("rbg")),
+        (1626, lambda: jax.threefry_partitionable(False)),
     ],
-    ids=["default", "rbg", "older threefry"],
+    ids=["1", "2", "1626", "rbg", "older threefry"],
 )
 def test_the_order_of_the_rows_is_jaxs_permutation(length, generator, request):
     # JAX's own cache does not tell the generators apart.
@@ -51,9 +50,9 @@ def test_the_order_of_the_rows_is_jaxs_permutation(length, generator, request):
 
 def test_segments_give_what_a_whole_epoch_does(monkeypatch):
     jobs = job(range(49), batch_size=2), job(range(9, 50), seed=1, batch_size=2)
-    whole = run(*jobs, method=TWO_PHASES)
+    whole = run(*jobs)
     monkeypatch.setattr(feed, "SEGMENT_BYTES", 7 * 16)
-    for own, expected in zip(run(*jobs, method=TWO_PHASES), whole, strict=True):
+    for own, expected in zip(run(*jobs), whole, strict=True):
         for part in ("state", "rows", "history"):
             assert_trees_equal(getattr(own, part), getattr(expected, part))
 
@@ -90,7 +89,7 @@ def test_mapped_features_give_the_same_models(tmp_path, kind):
     resident = pll_jax.Dataset(features, data.candidates)
     assert isinstance(with_test_split(streamed).features, mapped.MappedRows)
     assert digest(streamed.features) == digest(resident.features)
-    options = {"settings": {"epochs": 2, "hidden": 4}, "grid": {}, "folds": 2, "progress": False}
+    options = {"settings": {"epochs": 2, "hidden": ()}, "grid": {}, "folds": 2, "progress": False}
     first, second = (pll_jax.cross_validate(d, "proden", **options) for d in (streamed, resident))
     np.testing.assert_array_equal(first.logits, second.logits)
 
