@@ -303,8 +303,8 @@ def warn_of_kept_rows(where: PathLike, parts: Iterable[tuple[MethodLike, BaseCon
     """People hand a model on, so they must know if it gives their data away."""
     if names := {lookup(m).name for m, config in parts if lookup(m).keeps_rows(config)}:
         _log.warning(
-            "Warning: %s holds training rows, since that is how %s predicts. Share it only with "
-            "those who may see the data. The method auto keeps none.",
+            "Note: %s holds training rows or near copies, as every model of %s does. Share it only "
+            "with those who may see the data.",
             where,
             listed(sorted(names)),
         )

@@ -19,7 +19,8 @@ from pll_jax.studies.scores import Metrics, over_seeds, paired_scores
 def write_comparison(results: Sequence[Result], folder: Path) -> tuple[Metrics, str]:
     """Writes the tables and the report of methods on one task. Returns their metrics and text."""
     metrics = comparison_metrics(results)
-    table, criteria = comparison_table(metrics), [criteria_table(metrics)] * bool(metrics["folds"])
+    table = comparison_table(metrics)
+    criteria = [criteria_table(metrics)] if metrics["folds"] else []
     write_report(folder, table.title, [table, *criteria, *analyse(results, folder)])
     return metrics, to_text(table)
 

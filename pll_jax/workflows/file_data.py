@@ -56,8 +56,8 @@ class FileData:
         return cls(examples, dataclasses.replace(inputs, source=examples.source), facts, encoder)
 
     def options(self, given: Options) -> Options:
-        """A single method searches its grid too. An ensemble has a budget of its own."""
-        if given.budget is None and not lookup(given.method).portfolio:
+        """A single method searches its own grid too. An ensemble has a budget of its own."""
+        if given.budget is given.grid is None and not lookup(given.method).portfolio:
             given = dataclasses.replace(given, budget=_USUAL_BUDGET)
         return options_for(self.inputs, given)
 

@@ -103,7 +103,7 @@ def test_a_refusal_names_the_file_that_changed(home):
 
 def test_a_method_that_is_its_rows_says_so_when_it_is_saved(home, tmp_path, caplog):
     model = fit(home).model
-    assert "model.npz holds training rows, since that is how plknn predicts" in caplog.text
+    assert "model.npz holds training rows or near copies, as every model of plknn" in caplog.text
     model.save(tmp_path / "shared.npz")
     assert "shared.npz holds training rows" in caplog.text
 
