@@ -66,10 +66,11 @@ def register_method(
     config: BaseConfig | None = None,
     grid: Grid = (),
     revision: int = 1,
+    **fields: Any,
 ) -> None:
     """Makes a `MethodDefinition` known by its name in this process. A later one replaces it."""
     config = Config() if config is None else config
-    register(MethodDefinition(name, build, config=config, grid=grid, revision=revision))
+    register(MethodDefinition(name, build, config=config, grid=grid, revision=revision, **fields))
 
 
 def register(definition: MethodDefinition) -> None:

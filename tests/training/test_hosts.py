@@ -40,7 +40,7 @@ def finish(processes):
 
 
 def kill_after_first_checkpoint(follower, leader, folder):
-    while not (folder / "checkpoint" / "1").exists():
+    while not any(folder.glob("cells/*/checkpoint/seeds-0-1/1")):
         assert leader.poll() is None, leader.stderr.read()
         time.sleep(0.002)
     follower.kill()
