@@ -172,7 +172,7 @@ def whole_job(plan: Plan, dataset: Dataset) -> Job:
 def fit_identity(plan: Plan, dataset: Dataset, test_folds: int | None = None) -> Identity:
     """Of the data, it has all that a fit sees."""
     groups = [] if dataset.groups is None else [dataset.groups]
-    votes = vars(dataset.annotations).values() if dataset.annotations else ()
+    votes = dataset.annotations.contents() if dataset.annotations else ()
     labels = _supervision(plan, dataset), dataset.class_names
     data = digest(dataset.features, *labels, *groups, *votes)
     return run_identity(plan, task_of(dataset), data={"data": data}, test_folds=test_folds)

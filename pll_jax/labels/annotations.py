@@ -15,12 +15,18 @@ class Annotations:
     voters: np.ndarray  # Its annotator's position, [V].
     votes: np.ndarray  # The labels that it names, at least one, [V, C].
     is_certain: np.ndarray  # The rows whose one candidate a reviewer has settled, [n].
+    is_audited: np.ndarray  # Those of them that were drawn at random for the reviewer, [n].
 
     @classmethod
     def empty(cls, num_rows: int, num_classes: int) -> "Annotations":
         none, votes = np.zeros(0, int), np.zeros((0, num_classes), bool)
-        is_certain = np.zeros(num_rows, bool)
-        return cls(annotators=(), rows=none, voters=none, votes=votes, is_certain=is_certain)
+        marks = {name: np.zeros(num_rows, bool) for name in ("is_certain", "is_audited")}
+        return cls(annotators=(), rows=none, voters=none, votes=votes, **marks)
+
+    def contents(self) -> list[Any]:
+        """What tells these from others, for a digest."""
+        audit = [self.is_audited] if self.is_audited.any() else []
+        return [self.annotators, self.rows, self.voters, self.votes, self.is_certain, *audit]
 
     def take(self, rows: Any) -> "Annotations":
         """Of the rows that an index array, a boolean mask or a slice picks."""
@@ -36,4 +42,5 @@ class Annotations:
             voters=self.voters[kept],
             votes=self.votes[kept],
             is_certain=self.is_certain[picked],
+            is_audited=self.is_audited[picked],
         )

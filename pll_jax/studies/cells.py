@@ -150,7 +150,7 @@ def _known(dataset: Dataset | DataFacts) -> tuple[Any, ...]:
     if dataset not in _KNOWN:
         splits = [split for split in (dataset, dataset.test) if split is not None]
         arrays = [array for split in splits for array in (split.features, split.labels)]
-        arrays += vars(dataset.annotations).values() if dataset.annotations else ()
+        arrays += dataset.annotations.contents() if dataset.annotations else ()
         arrays += [] if dataset.groups is None else [dataset.groups]
         task, mask = task_of(dataset), dataset.candidates
         facts = DataFacts(

@@ -100,7 +100,7 @@ class FileData:
             None if groups is None else as_groups(groups, len(groups)),
             examples.labels,
             [examples.class_names, examples.row_ids, self.column_names],
-            *(vars(examples.annotations).values() if examples.annotations else ()),
+            *(examples.annotations.contents() if examples.annotations else ()),
         )
         test = (examples.test.features, examples.test.labels) if examples.test else ()
         columns = digest(inputs.columns and vars(inputs.columns), examples.source, *test)

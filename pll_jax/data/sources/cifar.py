@@ -72,6 +72,7 @@ def load_cifar10n(root: Path) -> Dataset:
         voters=voters,
         votes=np.concatenate(votes),
         is_certain=np.zeros(len(images), bool),
+        is_audited=np.zeros(len(images), bool),
     )
     return dataclasses.replace(
         images, candidates=votes.max(axis=0), annotations=annotations, name="cifar10n"
