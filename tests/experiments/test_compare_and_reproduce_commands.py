@@ -84,14 +84,14 @@ def test_the_full_preset_gives_way_to_the_users_settings(tmp_path):
 def test_a_changed_loss_is_trained_again(tmp_path):
     source = """import pll_jax
 own = pll_jax.method_from_loss("own", lambda z, s, _: {}pll_jax.losses.cc_loss(z, s))"""
-    flags = ["--module=mine.py", "--methods=own", "--q=0.3", "--epochs=5", "--set=hidden=16"]
+    flags = ["--module=mine.py", "--methods=own", "--q=0.3", "--epochs=30", "--set=hidden=32"]
     accuracies = []
     for sign, note in ("", "Trained 1 cell"), ("-", "Trained 1 cell"), ("", "reused 1"):
         (tmp_path / "mine.py").write_text(source.format(sign))
         assert note in command(tmp_path, "compare", *flags, "--output_dir=out")[1]
         metrics = json.loads((tmp_path / "out" / "metrics.json").read_text())
         accuracies.append(metrics["methods"]["own"]["test_accuracy"])
-    assert accuracies[0] == accuracies[2] > 0.25 > 0.1 > accuracies[1]
+    assert accuracies[0] == accuracies[2] > 0.5 > 0.15 > accuracies[1]
 
 
 @pytest.mark.parametrize(
