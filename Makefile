@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install wheel demo test fuzz versions lint docs format results
+.PHONY: install wheel demo test fuzz versions pytorch lint docs format results
 
 install: $(INSTALLED)
 
@@ -32,6 +32,10 @@ fuzz: $(INSTALLED)
 # Tries the installed package on other versions of its dependencies. SETS=floors runs one set.
 versions: $(INSTALLED)
 	UV=$(BIN)/uv .ci/versions/run $(SETS)
+
+# Compares with PyTorch and transformers. It downloads them, and 1 GB of published encoders.
+pytorch: $(INSTALLED)
+	UV=$(BIN)/uv .ci/pytorch
 
 # Runs the cells that docs/results lacks, and writes the results page anew.
 results: $(INSTALLED)

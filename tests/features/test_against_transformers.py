@@ -1,4 +1,4 @@
-"""The published models against transformers, if it is installed and they are downloaded."""
+"""The published models against transformers. `make pytorch` provides both, and allows no skip."""
 
 import numpy as np
 import pytest
