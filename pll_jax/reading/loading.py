@@ -35,16 +35,11 @@ def load_dataset(name: PathLike, *, data_dir: PathLike | None = None, **layout: 
     """
     options, text = Layout.of(layout), str(name)
     is_name = isinstance(name, str) and (name in _LOADERS or name.startswith(_TFDS_PREFIX))
-    is_name = is_name and not cifar.is_users_folder(text)
     is_arrays = not is_name and text and (Path(text).expanduser() / FEATURES_FILE).is_file()
     is_path = not is_name and text and (Path(text).exists() or Path(text).suffix or "/" in text)
     if is_path and not is_arrays:
         return _load_file(name, options)
-    if (
-        layout.get("votes") is not None
-        or layout.get("corrections") is not None
-        or options != Layout()
-    ):
+    if options.votes is not None or options.corrections is not None or options != Layout():
         raise InputError(f"The options for reading a file do not apply to the data set {name}.")
     if is_arrays:
         return load_array_folder(Path(text).expanduser())

@@ -81,11 +81,3 @@ def test_absent_or_other_votes_are_named(folder, content, message):
         save_votes(folder, content)
     with pytest.raises(InputError, match=message):
         pll_jax.load_dataset("cifar10n", data_dir=folder)
-
-
-def test_a_users_own_folder_of_that_name_is_read_as_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "cifar10").mkdir()
-    np.save("cifar10/features.npy", IMAGES)
-    np.save("cifar10/labels.npy", LABELS)
-    assert len(pll_jax.load_dataset("cifar10")) == 24

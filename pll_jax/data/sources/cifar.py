@@ -78,13 +78,6 @@ def load_cifar10n(root: Path) -> Dataset:
     )
 
 
-def is_users_folder(name: str) -> bool:
-    """Whether `name` is a folder here that holds other data, and so means that folder."""
-    has_files = name in ("cifar10", "cifar10n") and any(Path(name).glob("*"))
-    known = (ARCHIVE, BATCHES[0], VOTES_FILE, "data_batch_1")
-    return has_files and not any(find_files(Path(name), [file]) for file in known)
-
-
 def _unpack(path: Path) -> list[bytes]:
     try:
         with tarfile.open(path, "r|gz") as archive:

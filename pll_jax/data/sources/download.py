@@ -16,10 +16,12 @@ _log = logging.getLogger(__name__)
 
 
 def download(url: str, path: Path, *, dataset: str, sha256: str) -> Path:
-    """Fetches `url` to `path`, which appears only if the whole file came and has this checksum.
+    """Fetches `url` if `path` is absent. It appears only if the whole file has this checksum.
 
     With ``PLL_JAX_MIRROR`` set, the address is ``$PLL_JAX_MIRROR/DATASET/FILE`` instead.
     """
+    if path.exists():
+        return path
     if mirror := os.environ.get("PLL_JAX_MIRROR"):
         url = f"{mirror.rstrip('/')}/{dataset}/{path.name}"
     _log.info("Downloading %s", url)

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import InputError, describe_failure
 from pll_jax._base.files import read_json
 from pll_jax.data.dataset import Dataset
 from pll_jax.data.sources.locations import walk
@@ -62,7 +62,7 @@ def read_prepared(name: str, folder: Path) -> Dataset:
         raise
     except Exception as error:  # TFDS passes on whatever its file formats raise.
         raise InputError(
-            f"The prepared data in {folder} cannot be read: {_headline(error)}. "
+            f"The prepared data in {folder} cannot be read ({describe_failure(error)}). "
             "Delete the folder to prepare it again."
         ) from error
 
@@ -87,7 +87,7 @@ def _prepare(name: str, root: Path) -> Path:
         ) from error
     except Exception as error:  # Each data set brings its own download and parsing code.
         raise InputError(
-            f"tfds:{name} is not in {root}, and preparing it failed: {_headline(error)}. "
+            f"tfds:{name} is not in {root}, and preparing it failed ({describe_failure(error)}). "
             "Check the name and the network, or give a prepared copy's folder as data_dir."
         ) from error
     return Path(builder.data_dir)
@@ -138,7 +138,3 @@ def _records(path: Path) -> Iterator[bytes]:
             if len(record) < length + 4:
                 raise EOFError(f"{path.name} is cut off")
             yield record[:length]
-
-
-def _headline(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

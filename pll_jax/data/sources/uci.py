@@ -71,7 +71,10 @@ def load_uci(name: str, root: Path) -> Dataset:
     """Looks for UCI's own files, then for NAME.csv with the label last; then downloads."""
     source = SOURCES[name]
     paths = find_files(root, list(source.checksums)) or find_files(root, [f"{name}.csv"])
-    paths = paths or [_fetched(name, file, root) for file in source.checksums]
+    paths = paths or [
+        download(f"{_URL}/{source.folder}/{file}", root / name / file, dataset=name, sha256=sha256)
+        for file, sha256 in source.checksums.items()
+    ]
     parts = [read_labelled_text(path, num_features=source.shape[1]) for path in paths]
     features, texts = (np.concatenate(column) for column in zip(*parts, strict=True))
     class_names, labels = np.unique(texts, return_inverse=True)
@@ -82,11 +85,3 @@ def load_uci(name: str, root: Path) -> Dataset:
             "is cut off or altered to have the original downloaded."
         )
     return Dataset(features, labels=labels, class_names=class_names.tolist(), name=name)
-
-
-def _fetched(name: str, file: str, root: Path) -> Path:
-    source, path = SOURCES[name], root / name / file
-    if path.exists():
-        return path
-    url = f"{_URL}/{source.folder}/{file}"
-    return download(url, path, dataset=name, sha256=source.checksums[file])
