@@ -87,14 +87,6 @@ def folder_digest(folder: Path) -> str:
     return digest(sums)
 
 
-def require_unchanged(folder: Path, expected_digest: str) -> None:
-    if folder_digest(folder) != expected_digest:
-        raise InputError(
-            f"The encoder in {folder} {'has changed' if folder.is_dir() else 'is gone'} since it "
-            "was chosen. Put the same files back there, or fit again."
-        )
-
-
 def _require_files(folder: Path, *names: str) -> None:
     if missing := [name for name in names if not (folder / name).is_file()]:
         raise InputError(

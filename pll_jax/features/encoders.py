@@ -10,10 +10,10 @@ from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import cache_dir
 from pll_jax._base.identity import digest
 from pll_jax._base.progress import Progress
-from pll_jax.features import encoder_folders, published_encoders
+from pll_jax.features.encoder_folders import folder_digest, read_network
 from pll_jax.features.feature_cache import FeatureCache
 from pll_jax.features.image_encoding import Images
-from pll_jax.features.published_encoders import DEFAULTS, PUBLISHED, Kind
+from pll_jax.features.published_encoders import DEFAULTS, PUBLISHED, Kind, fetch
 from pll_jax.features.text_encoding import Texts
 from pll_jax.networks.dinov2 import Dinov2
 from pll_jax.reading.formats.images import FULL_WHITE
@@ -72,13 +72,15 @@ class Encoder:
     def _require_usable(self) -> None:
         if self.recipe != _RECIPE:
             raise InputError(f"A newer pll-jax set up the encoder {self.name}. Upgrade pll-jax.")
-        if self.name not in PUBLISHED:
-            encoder_folders.require_unchanged(Path(self.name), self.revision)
+        folder = Path(self.name)
+        if self.name not in PUBLISHED and folder_digest(folder) != self.revision:
+            raise InputError(
+                f"The encoder in {folder} {'has changed' if folder.is_dir() else 'is gone'} since "
+                "it was chosen. Put the same files back there, or fit again."
+            )
 
     def _folder(self) -> Path:
-        if self.name in PUBLISHED:
-            return published_encoders.fetch(self.name, self.revision)
-        return Path(self.name)
+        return fetch(self.name, self.revision) if self.name in PUBLISHED else Path(self.name)
 
 
 def choose_encoder(choice: str, kind: Kind) -> Encoder | None:
@@ -89,14 +91,11 @@ def choose_encoder(choice: str, kind: Kind) -> Encoder | None:
     if choice == "none":
         return None
     names = {name.partition("/")[2]: name for name in PUBLISHED} | {"auto": DEFAULTS[kind]}
-    folder = Path(choice).expanduser()
-    if names.get(choice, choice) in PUBLISHED:
-        chosen = _published(names.get(choice, choice))
-    else:
-        if not (choice and folder.is_dir()):
-            choices = ["auto", "none", *PUBLISHED]
-            require_choice("encoder", choice, choices, "the folder of a DINOv2 or BERT model")
-        chosen = _in_folder(folder.resolve())
+    name, folder = names.get(choice, choice), Path(choice).expanduser()
+    if not (choice and folder.is_dir()):
+        choices = ["auto", "none", *PUBLISHED]
+        require_choice("encoder", name, choices, "the folder of a DINOv2 or BERT model")
+    chosen = _published(name) if name in PUBLISHED else _in_folder(folder.resolve())
     return chosen if chosen.kind == kind else _published(DEFAULTS[kind])
 
 
@@ -106,11 +105,11 @@ def _published(name: str) -> Encoder:
 
 
 def _in_folder(folder: Path) -> Encoder:
-    network = encoder_folders.read_network(folder)
+    network = read_network(folder)
     has_images = isinstance(network, Dinov2)
     return Encoder(
         kind="images" if has_images else "text",
         name=str(folder),
-        revision=encoder_folders.folder_digest(folder),
+        revision=folder_digest(folder),
         width=2 * network.width if has_images else network.width,
     )

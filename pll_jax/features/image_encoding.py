@@ -82,9 +82,8 @@ def to_square(image: Image.Image) -> np.ndarray:
     # Enlarged whole, a thin strip could fill the memory.
     image = _centre(image, *(min(side, _MOST_ASPECT * short) for side in image.size))
     width, height = (_SIDE_BEFORE_CROP * side // short for side in image.size)
-    return np.asarray(
-        _centre(image.resize((width, height), Image.Resampling.BICUBIC), _SIDE, _SIDE)
-    )
+    resized = image.resize((width, height), Image.Resampling.BICUBIC)
+    return np.asarray(_centre(resized, _SIDE, _SIDE))
 
 
 def _centre(image: Image.Image, width: int, height: int) -> Image.Image:

@@ -1,8 +1,7 @@
 """From a table's columns, photos and free text to one array of numbers."""
 
 import dataclasses
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,17 +9,13 @@ import numpy as np
 import pandas as pd
 
 from pll_jax._base.errors import InputError
-from pll_jax._base.files import PathLike
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax._base.text import NameIndex, listed
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.encoders import Encoder, choose_encoder
 from pll_jax.features.scaling import are_pixels
 from pll_jax.reading.columns import ColumnEncoder
-from pll_jax.reading.examples import Examples
-from pll_jax.reading.files import read_examples
 from pll_jax.reading.formats.images import white_of
-from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import RawKind
 
 _ARRAY = ""  # In the place of a column's name, for an array of images.
@@ -28,8 +23,6 @@ _LEAST_PHOTO_SIDE = 32
 # Beside hundreds of an encoder's features, a few columns would count for nothing. So they are
 # repeated until they are this share of the encoders' width.
 _TABLE_SHARE = 0.25
-
-_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,27 +54,6 @@ class Inputs:
         columns = stored["columns"] and ColumnEncoder(**stored["columns"])
         encoders = {name: Encoder(**encoder) for name, encoder in stored["encoders"].items()}
         return cls(columns, encoders, stored["source"])
-
-    def read(
-        self,
-        rows: PathLike | pd.DataFrame,
-        layout: Mapping[str, Any],
-        shape: tuple[int, ...],
-        class_names: Sequence[str] | None,
-    ) -> Examples:
-        """New rows, read as the training rows were. With `class_names`, their candidates too."""
-        examples = read_examples(
-            rows,
-            Layout.of(dict(layout)),
-            source=self.source,
-            columns=self.columns,
-            shape=shape,
-            class_names=class_names,
-            any_image_size=bool(self.encoders),
-        )
-        for note in examples.notes:
-            _log.warning("Note: %s", note)
-        return examples
 
     def needs_reading(self, rows: Any) -> bool:
         """A model of a file reads the cells of a DataFrame as it read those of the file."""

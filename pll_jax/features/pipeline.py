@@ -1,5 +1,6 @@
 """All that a model learned about its input, from the cells of a file to scaled numbers."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from pll_jax.features.inputs import Inputs
     from pll_jax.reading.examples import Examples
 
+_log = logging.getLogger(__name__)
+
 
 class Pipeline(NamedTuple):
     """`read` gives a file's rows, `encode` makes numbers of them, and `scaler` scales those."""
@@ -25,13 +28,31 @@ class Pipeline(NamedTuple):
 
     @classmethod
     def restore(cls, task: Task, scaler: Scaler, inputs: Mapping[str, Any] | None) -> "Pipeline":
-        return cls(task, scaler, _inputs_class().restore(inputs) if inputs else None)
+        if not inputs:
+            return cls(task, scaler)
+        from pll_jax.features.inputs import Inputs  # It brings in the readers and the encoders.
+
+        return cls(task, scaler, Inputs.restore(inputs))
 
     def read(
         self, rows: Any, layout: Mapping[str, Any], class_names: Sequence[str] | None
     ) -> "Examples":
-        inputs = self.inputs or _inputs_class()(None, {})
-        return inputs.read(rows, layout, self.task.input_shape, class_names)
+        """New rows, read as the training rows were. With `class_names`, their candidates too."""
+        from pll_jax.reading.files import read_examples
+        from pll_jax.reading.layout import Layout
+
+        examples = read_examples(
+            rows,
+            Layout.of(dict(layout)),
+            source=self.inputs.source if self.inputs else {},
+            columns=self.inputs.columns if self.inputs else None,
+            shape=self.task.input_shape,
+            class_names=class_names,
+            any_image_size=bool(self.inputs and self.inputs.encoders),
+        )
+        for note in examples.notes:
+            _log.warning("Note: %s", note)
+        return examples
 
     def encode(self, features: Any, *, progress: bool = False) -> np.ndarray:
         """The checked, unscaled numbers of a file, a DataFrame or an array."""
@@ -51,9 +72,3 @@ class Pipeline(NamedTuple):
         if self.task.pixels:
             return as_pixels(array)
         return np.asarray(array, np.float32) if array.dtype == np.uint8 else array
-
-
-def _inputs_class() -> "type[Inputs]":
-    from pll_jax.features.inputs import Inputs  # It brings in the file readers and the encoders.
-
-    return Inputs
