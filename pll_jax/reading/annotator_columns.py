@@ -38,10 +38,8 @@ def find_annotators(columns: Sequence[Column]) -> list[Column]:
     }
     if len(sharing) < 2:
         return []
-    forms, shared = (
-        {_form(names[c]) for c in sharing},
-        set().union(*map(labels.__getitem__, sharing)),
-    )
+    forms = {_form(names[column]) for column in sharing}
+    shared = {label for column in sharing for label in labels[column]}
     # Scores, or facts such as worker_married, are features if the labels stand elsewhere.
     if all(map(is_number, shared)) or not any(form.endswith("#") for form in forms):
         targets = [column for column in columns if squeezed(column.name) in roles.LABEL_NAMES]

@@ -114,9 +114,8 @@ def _categories(column: pd.Series) -> list[str] | None:
 def _without_gaps(column: pd.Series) -> pd.Series:
     if column.dtype.kind != "O":
         return column
-    return column.astype(object).mask(
-        [isinstance(v, str) and is_missing(v.strip()) for v in column]
-    )
+    is_gap = [isinstance(cell, str) and is_missing(cell.strip()) for cell in column]
+    return column.astype(object).mask(is_gap)
 
 
 def _keys(column: pd.Series) -> list[str]:

@@ -86,10 +86,8 @@ def by_item(sheet: Sheet, layout: Layout, given: Mapping[str, list[Column]]) -> 
                     "joined as votes on one item. --ignore_columns leaves a column out."
                 )
             continue
-        if (
-            not (varying := [column for column in labels if _varies(column, firsts[items])])
-            and not voter
-        ):
+        varying = [column for column in labels if _varies(column, firsts[items])]
+        if not (varying or voter):
             continue
         label = (varying or labels)[0]
         records += [c for c in free if c is voter or _varies(c, firsts[items])]
@@ -143,9 +141,7 @@ def _keys(
         is_input(c) or re.search(r"\d[.,]\d\d", " ".join(c.sample)) for c in features
     )
     has_own_id = any(c.is_distinct and squeezed(c.name) != "id" for c in ids)
-    return [[c] for c in ids] + [features] * bool(
-        is_telling and not has_own_id and len(features) > 0
-    )
+    return [[c] for c in ids] + ([features] if is_telling and not has_own_id else [])
 
 
 def _numbered(key: Sequence[Column]) -> np.ndarray:

@@ -60,9 +60,8 @@ def read_file(
             path = _table_in(path, besides=[layout.votes, layout.corrections])
         names = [*layout.candidates_column, *layout.indicator_columns]
         names += [*layout.annotator_columns, *layout.text_columns]
-        content = _content(
-            path, layout, CANDIDATE_NAMES | {"id"} | set(map(squeezed, names)) - {""}
-        )
+        known = CANDIDATE_NAMES | {"id"} | set(map(squeezed, names)) - {""}
+        content = _content(path, layout, known)
     votes = _vote_file(layout)
     if isinstance(content, Sheet):
         refuse_labels_file(content)
@@ -130,12 +129,8 @@ def _new_rows(
     else:
         if (path := _existing(rows)).is_dir():
             if is_images and class_names is None and not _tables_in(path, [layout.votes]):
-                return _loose_images(
-                    path,
-                    expected if isinstance(expected, tuple) else None,
-                    raw,
-                    source.get("white", FULL_WHITE),
-                )
+                shape = expected if isinstance(expected, tuple) else None
+                return _loose_images(path, shape, raw, source.get("white", FULL_WHITE))
             path = _table_in(path, besides=[layout.votes])
         known = [*names, *raw, source.get("images") or ""]
         content = _content(path, layout, set(map(squeezed, known)) - {""})
@@ -164,9 +159,8 @@ def _second_table(
 ) -> Sheet:
     if isinstance(rows, pd.DataFrame):
         return _filled_sheet(rows, Path(option))
-    if (path := _existing(rows)).is_file() and isinstance(
-        sheet := _content(path, layout, known), Sheet
-    ):
+    path = _existing(rows)
+    if path.is_file() and isinstance(sheet := _content(path, layout, known), Sheet):
         return sheet
     raise InputError(f"{path} is not a table. --{option} takes one, such as a CSV file.")
 
@@ -222,9 +216,8 @@ def _loose_images(
         raise InputError(f"{folder} holds no images.")
     ids = [path.relative_to(folder).as_posix() for path in paths]
     if shape:
-        return Examples(
-            features=read_images(paths, lambda _: str(folder), shape, white), ids=ids, notes=[]
-        )
+        pixels = read_images(paths, lambda _: str(folder), shape, white)
+        return Examples(features=pixels, ids=ids, notes=[])
     files = open_images(paths, lambda _: str(folder)).paths
     features = pd.DataFrame(dict.fromkeys(raw, files)) if raw else files
     return Examples(features=features, raw_columns=raw, ids=ids, notes=[])
@@ -249,8 +242,7 @@ def _content(path: Path, layout: Layout, known: Collection[str]) -> Sheet | Vari
         return _filled_sheet(read_json_rows(path, text), path)
     else:
         rows, delimiter = read_delimited(path, text, layout.delimiter)
-    options: Any = {"header_row": layout.header_row, "known": known, "delimiter": delimiter}
-    return find_table(path, rows, notes, **options)
+    return find_table(path, rows, notes, layout.header_row, known, delimiter)
 
 
 def _holds_arrays(path: Path) -> bool:

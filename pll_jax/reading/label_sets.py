@@ -19,6 +19,7 @@ from pll_jax.reading.numbers import is_number
 _WIDE_SEPARATORS = "\uff5c\uff1b\uff0c\u3001\u061b\u060c"
 # Labels are split on the first of these found in the column, so Doe, Jane|Roe, Ann is two labels.
 _SEPARATORS = ("|", ";", "\n", ",", *_WIDE_SEPARATORS)
+_SECOND_SEPARATOR = re.compile(f"[;,{_WIDE_SEPARATORS}]")
 # Without such a separator, a cell is split on these if every piece is a label in another row.
 _DOUBTFUL = re.compile(r"\s+(?:or|OR)\s+|\s*[/+&]\s*")
 # Label Studio's, Python's, JSON's, NumPy's and R's lists. The last matching group has the items.
@@ -185,9 +186,8 @@ def _blank_out(parts: dict[str, list[str]], protected: set[str]) -> list[str]:
 
 def _minus_one_is_no_label(parts: dict[str, list[str]], sure: set[str], *, is_known: bool) -> bool:
     """It is a class in a set, beside other negative ones, and in the scales -1, 1 and -1, 0, 1."""
-    others = {label for labels in parts.values() for label in labels if not is_missing(label)} - {
-        "-1"
-    }
+    labels = {label for row in parts.values() for label in row}
+    others = {label for label in labels if label != "-1" and not is_missing(label)}
     is_scale = not sure and (len(others) < 2 or others <= {"0", "1", "+1"})
     has_negative = any(re.match(r"-\d", label) for label in others)
     return "-1" not in sure and (is_known or not (is_scale or has_negative))
@@ -208,9 +208,7 @@ def _split_further(
     split = {}
     for cell, labels in parts.items():
         for label in (label for label in labels if folded(label) not in protected):
-            pieces = [
-                tidy(piece) for piece in re.split(f"[;,{_WIDE_SEPARATORS}]", label) if piece.strip()
-            ]
+            pieces = [tidy(piece) for piece in _SECOND_SEPARATOR.split(label) if piece.strip()]
             found = [folded(piece) in known for piece in pieces if piece != label]
             if any(found) and not all(found):
                 raise InputError(

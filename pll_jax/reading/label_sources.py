@@ -97,9 +97,8 @@ def _from_votes(
         sheet.notes.append(f"The votes replace the candidates in {replaced}, where a row has any.")
     annotations, sets = found.filled_with(own.mask) if own else found
     columns = list(replaced.columns) if replaced else []
-    return TableLabels(
-        sets, annotations, columns, f"the votes in {votes.origin}", _source(replaced)
-    )
+    description = f"the votes in {votes.origin}"
+    return TableLabels(sets, annotations, columns, description, _source(replaced))
 
 
 def _replaced(

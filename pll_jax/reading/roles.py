@@ -81,11 +81,8 @@ def find_ids(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
 
 def _lists_sets(column: Column, class_names: Sequence[str]) -> bool:
     """Whether it has the candidates once more, as a survey's answer does beside its 0/1 columns."""
-    several = [
-        cell
-        for cell, at in zip(column.sample, positions_of(column.sample, class_names), strict=True)
-        if at < 0
-    ]
+    positions = positions_of(column.sample, class_names)
+    several = [cell for cell, at in zip(column.sample, positions, strict=True) if at < 0]
     pieces = [piece for cell in several for piece in re.split(r"[\s|;,]+", cell)]
     return len(pieces) > len(several) > 0 and bool((positions_of(pieces, class_names) >= 0).all())
 

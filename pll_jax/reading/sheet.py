@@ -114,7 +114,6 @@ def find_table(
     path: Path,
     rows: Rows,
     notes: list[str],
-    *,
     header_row: int | None,
     known: Collection[str],
     delimiter: str | None,

@@ -77,9 +77,8 @@ def survey_lines(path: object, facts: Mapping[str, Any]) -> dict[str, str]:
         **facts["reading"],
     }
     if facts["num_votes"]:
-        lines["votes"] = (
-            f"{facts['num_votes']:,}, by {counted(facts['num_annotators'], 'annotator')}"
-        )
+        annotators = counted(facts["num_annotators"], "annotator")
+        lines["votes"] = f"{facts['num_votes']:,}, by {annotators}"
     return {name.capitalize(): str(text) for name, text in lines.items()}
 
 
@@ -116,16 +115,10 @@ def _feature_warnings(examples: TrainingExamples) -> list[str]:
     if not isinstance(features, pd.DataFrame):
         is_constant = all(np.array_equal(row, features[0], equal_nan=True) for row in features)
         return [_ALL_CONSTANT] * is_constant
-    if all(
-        column.head(_FIRST_ROWS).nunique() <= 1 and column.nunique() <= 1
-        for _, column in features.items()
-    ):
+    distinct = features.head(_FIRST_ROWS).nunique()
+    if (distinct <= 1).all() and (features.nunique() <= 1).all():
         return [_ALL_CONSTANT]
-    few = [
-        name
-        for name, c in features.items()
-        if 1 < c.head(_FIRST_ROWS).nunique() <= mask.shape[1] + 1
-    ]
+    few = [name for name, count in distinct.items() if 1 < count <= mask.shape[1] + 1]
     labelled = np.flatnonzero(~examples.unlabelled)[: 10 * _FIRST_ROWS]
     telling = [
         name for name in few if _tells_the_class(features[name].iloc[labelled], mask[labelled])
@@ -142,9 +135,8 @@ def _tells_the_class(column: pd.Series, mask: np.ndarray) -> bool:
     counts = pd.DataFrame(mask).groupby(pd.factorize(column)[0]).sum().to_numpy()
     classes, chance = len(set(counts.argmax(axis=1))), mask.mean(axis=0).max()
     is_one_to_one = 3 * classes > 2 * max(counts.shape) and len(mask) >= 8 * len(counts)
-    return bool(
-        is_one_to_one and counts.max(axis=1).sum() / len(mask) > chance + 0.45 * (1 - chance)
-    )
+    agreement = counts.max(axis=1).sum() / len(mask)
+    return bool(is_one_to_one and agreement > chance + 0.45 * (1 - chance))
 
 
 def _truth_warnings(examples: TrainingExamples) -> list[str]:

@@ -49,9 +49,8 @@ class VoteCells(NamedTuple):
             annotators=self.annotators,
             shape=(self.num_rows, len(names)),
         )
-        notes = sets.notes + [f"Only the votes have {listed(map(repr, new))}."] * bool(
-            known and new
-        )
+        remarks = [f"Only the votes have {listed(map(repr, new))}."] if known and new else []
+        notes = sets.notes + remarks
         return Votes(annotations, LabelSets(union_of(annotations), names, sets.separator, notes))
 
     def over_classes(self, layout: Layout, class_names: Sequence[str]) -> np.ndarray:
@@ -59,10 +58,8 @@ class VoteCells(NamedTuple):
         mask = np.zeros((self.num_rows, len(class_names)), bool)
         if self.cells:
             sets = read_label_sets(self.cells, layout, self.place, class_names)
-            voted = over_classes(sets, class_names, self.place) & sets.mask.any(
-                axis=1, keepdims=True
-            )
-            np.logical_or.at(mask, self.rows, voted)
+            is_vote = sets.mask.any(axis=1, keepdims=True)
+            np.logical_or.at(mask, self.rows, over_classes(sets, class_names, self.place) & is_vote)
         return mask | ~mask.any(axis=1, keepdims=True)
 
 
@@ -74,8 +71,7 @@ class Votes(NamedTuple):
         """Rows without a vote keep their `candidates`, which cover the first rows and classes."""
         mask, (rows, classes) = self.sets.mask.copy(), candidates.shape
         mask[:rows, :classes] |= candidates & ~mask[:rows].any(axis=1, keepdims=True)
-        sets = LabelSets(mask, self.sets.class_names, self.sets.separator, self.sets.notes)
-        return self._replace(sets=sets)
+        return self._replace(sets=self.sets._replace(mask=mask))
 
 
 def annotations_of(

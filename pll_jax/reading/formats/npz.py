@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.files import read_array
@@ -37,15 +38,8 @@ def read_npz(path: Path) -> Variables:
 def _array(archive: zipfile.ZipFile, item: zipfile.ZipInfo) -> np.ndarray | None:
     with archive.open(item) as file:
         is_first = np.lib.format.read_magic(file) == (1, 0)
-        header = (
-            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
-        )
+        shape, _, dtype = (read_array_header_1_0 if is_first else read_array_header_2_0)(file)
         what = f"{item.filename} in {archive.filename}"
-        require_at_most(what, math.prod(header(file)[0]), MOST_VALUES, "values")
+        require_at_most(what, math.prod(shape), MOST_VALUES, "values")
         file.seek(0)
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except ValueError as error:
-            if "allow_pickle" not in str(error):
-                raise
-            return None
+        return None if dtype.hasobject else np.lib.format.read_array(file, allow_pickle=False)

@@ -77,10 +77,8 @@ def _rows(sheet: Any) -> Iterator[JoinedRow]:
                 row[column - left] = values[first - top][column - left]
     for at, row in enumerate(values):
         if is_filled[at]:
-            yield (
-                top + at + 1,
-                BORDER.join(_text(row[column]).replace(BORDER, "") for column in used),
-            )
+            cells = (_text(row[column]).replace(BORDER, "") for column in used)
+            yield top + at + 1, BORDER.join(cells)
 
 
 def _text(value: Any) -> str:
