@@ -54,7 +54,5 @@ class Progress:
         is_due = self._done == self._total or now - self._last_line > _SECONDS_BETWEEN_LINES
         if self._title is not None and is_due:
             self._last_line, elapsed = now, now - self._started
-            line = (
-                f"{self._title}: {self._unit} {self._done}/{self._total}  {elapsed:.0f} s  {loss}"
-            )
-            tqdm.write(line.rstrip(), file=sys.stderr)
+            count = f"{self._unit} {self._done}/{self._total}"
+            tqdm.write(f"{self._title}: {count}  {elapsed:.0f} s  {loss}".rstrip(), file=sys.stderr)

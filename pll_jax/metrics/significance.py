@@ -50,11 +50,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def wilcoxon(first: np.ndarray, second: np.ndarray) -> float:
     """The two-sided p-value, from each data set's score. Ties count half for each side."""
     differences = np.round(first - second, 9)
-    return (
-        float(stats.wilcoxon(differences, zero_method="zsplit").pvalue)
-        if differences.any()
-        else 1.0
-    )
+    if not differences.any():
+        return 1.0
+    return float(stats.wilcoxon(differences, zero_method="zsplit").pvalue)
 
 
 def average_ranks(scores: np.ndarray) -> np.ndarray:

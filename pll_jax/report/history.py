@@ -21,14 +21,10 @@ def write_history(folder: Path, histories: Sequence[History]) -> None:
     names = sorted(histories[0], key=lambda name: (name != "loss", name))
     curves = {name: np.array([history[name] for history in histories]) for name in names}
     means = np.array([values.mean(axis=0) for values in curves.values()]).T
-    rows = [[str(epoch), *row] for epoch, row in enumerate(means, start=1)]
-    write_text(folder / "history.csv", csv_text([["epoch", *names], *rows]))
-    _plot_curves(folder / "curves.png", curves)
-
-
-def _plot_curves(path: Path, curves: Mapping[str, np.ndarray]) -> None:
+    epoch_rows = [[str(epoch), *row] for epoch, row in enumerate(means, start=1)]
+    write_text(folder / "history.csv", csv_text([["epoch", *names], *epoch_rows]))
     rows, columns = math.ceil(len(curves) / _COLUMNS), min(len(curves), _COLUMNS)
-    with png_figure(path, width=3 * columns, height=2.4 * rows) as figure:
+    with png_figure(folder / "curves.png", width=3 * columns, height=2.4 * rows) as figure:
         for index, (name, values) in enumerate(curves.items(), start=1):
             axes = figure.add_subplot(rows, columns, index, title=name, xlabel="epoch")
             epochs = np.arange(1, values.shape[1] + 1)

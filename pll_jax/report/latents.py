@@ -5,6 +5,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from sklearn.manifold import TSNE
 
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.scaling import are_pixels, as_floats
@@ -36,9 +37,8 @@ def plot_interventions(path: Path, model: Model, dataset: Dataset) -> None:
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
         for row, (source, style) in enumerate(zip(sources, styles, strict=True)):
-            examples = np.array(
-                [as_floats(source) if pixels else source, *model.decode(style, classes)]
-            )
+            original = as_floats(source) if pixels else source
+            examples = np.array([original, *model.decode(style, classes)])
             (_show_images if pixels else _show_lines)(axes, examples, row)
 
 
@@ -46,7 +46,9 @@ def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
     """The means of both latent parts, for a sample of training rows."""
     sample = _sample(dataset).take(slice(_MOST_EMBEDDED))
     codes = model.encode(sample.features)
-    points = {part: _tsne(codes[part]) for part in _PARTS}
+    perplexity = min(30, len(sample) / 3)
+    tsne = TSNE(perplexity=perplexity, init="random", max_iter=400, angle=0.8, random_state=0)
+    points = {part: tsne.fit_transform(codes[part]) for part in _PARTS}
     labels = model.predict(sample.features) if sample.labels is None else sample.labels
     colors = matplotlib.colormaps["tab10" if dataset.num_classes <= 10 else "tab20"]
     names = [dataset.class_names[label] for label in labels]
@@ -64,15 +66,6 @@ def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
             ]
         if dataset.num_classes <= colors.N:
             figure.legend(handles, dataset.class_names, loc="outside right center", markerscale=3)
-
-
-def _tsne(codes: np.ndarray) -> np.ndarray:
-    from sklearn.manifold import TSNE
-
-    tsne = TSNE(
-        perplexity=min(30, len(codes) / 3), init="random", max_iter=400, angle=0.8, random_state=0
-    )
-    return tsne.fit_transform(codes)
 
 
 def _sample(dataset: Dataset) -> Dataset:

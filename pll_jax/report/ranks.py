@@ -17,19 +17,17 @@ def rank_table(methods: Sequence[str], scores: np.ndarray, folder: Path | None) 
     """`scores` is ``[data sets, methods]``. With a `folder`, the diagram is drawn too."""
     ranks, gap = significance.average_ranks(scores), significance.critical_difference(*scores.shape)
     plain = [significance.wilcoxon(scores[:, 0], column) for column in scores.T[1:]]
-    tests = [
-        ["", ""],
-        *([p_text(p), p_text(q)] for p, q in zip(plain, significance.holm(plain), strict=True)),
-    ]
+    pairs = zip(plain, significance.holm(plain), strict=True)
+    tests = [["", ""], *([p_text(p), p_text(adjusted)] for p, adjusted in pairs)]
+    order = np.argsort(ranks, kind="stable")
     notes = [
         f"Ranks of the mean scores on {len(scores)} data sets, where 1 is the best. The p-values "
         f"are those of Wilcoxon's signed-rank test against {methods[0]}.",
         f"Nemenyi's critical difference at {significance.LEVEL} is {gap:.2f}.",
     ]
     if len(methods) > 2:
-        notes.append(
-            f"Friedman's test that all rank alike has p = {significance.friedman(scores):.3g}."
-        )
+        p_value = significance.friedman(scores)
+        notes.append(f"Friedman's test that all rank alike has p = {p_value:.3g}.")
     if len(scores) < 6:
         notes.append("With fewer than six data sets, Wilcoxon's test cannot reach 0.05.")
     if folder:
@@ -39,9 +37,7 @@ def rank_table(methods: Sequence[str], scores: np.ndarray, folder: Path | None) 
         name="ranks",
         title="Ranks across the data sets",
         columns=["Method", "Average rank", "p", "p after Holm"],
-        rows=[
-            [methods[at], f"{ranks[at]:.2f}", *tests[at]] for at in np.argsort(ranks, kind="stable")
-        ],
+        rows=[[methods[at], f"{ranks[at]:.2f}", *tests[at]] for at in order],
         notes=notes,
         figures=[(_FIGURE, caption)] * bool(folder),
     )
@@ -69,14 +65,10 @@ def _plot_ranks(path: Path, methods: Sequence[str], ranks: np.ndarray, gap: floa
         axes.xaxis.tick_top()
         axes.spines[["left", "right", "bottom"]].set_visible(False)
         for place, at in enumerate(order):
-            x, y, side = (
-                (1, top + place, "right")
-                if place < half
-                else (count, top + count - 1 - place, "left")
-            )
-            axes.plot(
-                [ranks[at], ranks[at], x], [0, y, y], color="0.3", linewidth=0.8, clip_on=False
-            )
+            x, side = (1, "right") if place < half else (count, "left")
+            y = top + min(place, count - 1 - place)
+            elbow = [ranks[at], ranks[at], x], [0, y, y]
+            axes.plot(*elbow, color="0.3", linewidth=0.8, clip_on=False)
             axes.text(x, y, f" {methods[at]} ({ranks[at]:.2f}) ", ha=side, va="center")
         for place, ends in enumerate(groups, start=1):
             axes.plot(ends, [0.5 * place] * 2, color="black", linewidth=3, clip_on=False)
