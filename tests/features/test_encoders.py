@@ -1,17 +1,16 @@
 import dataclasses
 import json
-import os
 import shutil
 import socket
 import sqlite3
-import subprocess
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import jax
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 from pll_jax import Dataset
@@ -306,33 +305,25 @@ def test_writers_share_a_cache(cache):
         assert [reader.read(bytes([number]))[0] for number in range(20)] == list(range(20))
 
 
-def test_without_a_network_only_downloaded_encoders_work(tmp_path, images):
+def test_without_a_network_only_downloaded_encoders_work(tmp_path, images, monkeypatch):
     default = choose_encoder("auto", "images")
     snapshots = tmp_path / "hub" / "models--facebook--dinov2-small" / "snapshots"
     write_image_encoder(snapshots / default.revision)
-    script = f"""
-import dataclasses, sys, time, numpy
-from pll_jax.features.encoders import choose_encoder
-tiny = dataclasses.replace(choose_encoder("auto", "images"), width={images.width})
-print(tiny.encode(numpy.ones((1, 4, 4)), progress=False).shape)
-time.sleep = sys.exit  # No waiting to try again.
-choose_encoder("auto", "text").encode(["a"], progress=False)
-"""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(time, "sleep", lambda _: pytest.fail("It waits to try again."))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
-            "HF_HOME": str(tmp_path),
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_HUB_OFFLINE": "0",
-        }
-        result = subprocess.run(
-            [sys.executable, "-c", script], env=os.environ | hub, capture_output=True, text=True
-        )
-    assert result.stdout == f"(1, {images.width})\n"
-    message = result.stderr.splitlines()[-1]
-    for part in "InputError", "91 MB", "--encoder=FOLDER", "--encoder=none":
-        assert part in message
+        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        url = hub + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", hub)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
+        tiny = dataclasses.replace(default, width=images.width)
+        assert encode(tiny, np.ones((1, 4, 4))).shape == (1, images.width)
+        with pytest.raises(InputError) as caught:
+            encode(choose_encoder("auto", "text"), ["a"])
+    for part in "refused", "91 MB", "--encoder=FOLDER", "--encoder=none":
+        assert part in str(caught.value)
 
 
 def test_a_data_set_on_an_encoders_features_says_so_in_its_name(images):

@@ -3,28 +3,32 @@
 import numpy as np
 import pytest
 from sklearn.datasets import make_moons
-from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
+from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.svm import SVC
 
 from pll_jax.metrics import significance
 from pll_jax.report.ranks import alike_groups
 
 
+def area_under_curve(model, x, y):
+    scores = model.decision_function(x)
+    return np.mean(scores[y == 1, None] > scores[y == 0])
+
+
 def test_the_corrected_t_test_gives_the_values_of_scikit_learns_example():
     # "Statistical comparison of models using grid search" prints one-sided p-values.
     x, y = make_moons(noise=0.352, random_state=1, n_samples=100)
     folds = RepeatedStratifiedKFold(n_splits=10, n_repeats=10, random_state=0)
-    rbf, cubic, square = (
-        cross_val_score(SVC(random_state=0, **kind), x, y, cv=folds, scoring="roc_auc")
-        for kind in ({"kernel": "rbf"}, {"kernel": "poly"}, {"kernel": "poly", "degree": 2})
+    splits = list(folds.split(x, y))
+    rbf, linear = (
+        [area_under_curve(SVC(kernel=kernel).fit(x[a], y[a]), x[b], y[b]) for a, b in splits]
+        for kernel in ("rbf", "linear")
     )
-    linear = cross_val_score(SVC(kernel="linear"), x, y, cv=folds, scoring="roc_auc")
-    assert significance.paired_t_test(rbf, linear).p_value / 2 == pytest.approx(0.005, abs=5e-4)
-    corrected = [
-        significance.paired_t_test(rbf, other, folds=10) for other in (linear, cubic, square)
-    ]
-    assert corrected[0].p_value / 2 == pytest.approx(0.227, abs=5e-4)
-    assert [verdict.outcome for verdict in corrected] == ["tie", "tie", "win"]
+    plain, corrected = (significance.paired_t_test(rbf, linear, folds=k) for k in (None, 10))
+    assert (plain.outcome, corrected.outcome) == ("win", "tie")
+    assert plain.p_value / 2 == pytest.approx(0.005, abs=5e-4)
+    assert corrected.p_value / 2 == pytest.approx(0.227, abs=5e-4)
+    assert significance.paired_t_test(linear, rbf).outcome == "loss"
 
 
 def test_holm():

@@ -277,7 +277,7 @@ def test_deep_images_share_the_white_of_the_training_images(read, tmp_path, bits
 
 def test_a_long_cell_is_not_echoed_whole(read):
     table = TABLE.assign(candidates=joined("|")).astype(str)
-    table.loc[5, "mass"] = "so long " * 130_000
+    table.loc[5, "mass"] = "so long " * 17_000  # Past the csv module's own limit.
     with pytest.raises(InputError, match=r"row 7, column 'mass'.*--ignore_columns") as caught:
         read(table)
     assert len(str(caught.value)) < 1000
@@ -290,7 +290,7 @@ def test_constant_features_are_warned_of(read):
 
 def test_a_methods_limit_is_checked_before_any_fold_is_fitted(monkeypatch):
     monkeypatch.setattr(ridge, "MOST_ROWS", 59)
-    monkeypatch.setattr(Search, "advance", None)
+    monkeypatch.setattr(Search, "_score", None)
     with pytest.raises(InputError, match="the limit is 59"):
         pll_jax.fit_file(LISTS, "sure")
 

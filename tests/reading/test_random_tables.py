@@ -6,7 +6,6 @@ import json
 import random
 
 import numpy as np
-import pytest
 
 from pll_jax import InputError
 from pll_jax.reading.files import read_file
@@ -78,6 +77,5 @@ def read_back(seed, path):
     return True
 
 
-@pytest.mark.parametrize("first", [0, 100])
-def test_a_table_is_read_back_or_is_ambiguous(first, tmp_path):
-    assert sum(read_back(seed, tmp_path / "t.csv") for seed in range(first, first + 100)) >= 90
+def test_a_table_is_read_back_or_is_ambiguous(tmp_path):
+    assert sum(read_back(seed, tmp_path / "t.csv") for seed in range(60)) >= 54

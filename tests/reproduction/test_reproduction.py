@@ -5,17 +5,17 @@ import shutil
 import numpy as np
 import pytest
 import scipy.io
+from pll_jax.reproduction import cells, published, runner
+from pll_jax.reproduction.cells import Scope
+from pll_jax.reproduction.results import ABSENT, NOT_RUN, Results
+from pll_jax.reproduction.store import Store
+from pll_jax.studies.experiment import Experiment
 
 from pll_jax import InputError
 from pll_jax.fitting.folders import claim
 from pll_jax.methods import plknn
 from pll_jax.methods.registry import BUILT_IN
 from pll_jax.report.table import Score
-from pll_jax.reproduction import cells, published, runner
-from pll_jax.reproduction.cells import Scope
-from pll_jax.reproduction.results import ABSENT, NOT_RUN, Results
-from pll_jax.reproduction.store import Store
-from pll_jax.studies.experiment import Experiment
 from tests.helpers import ROOT, blobs
 
 QUICK = Scope(quick=True)
