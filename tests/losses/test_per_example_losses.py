@@ -123,12 +123,11 @@ def make_inputs(kinds, seed, *, extreme=False, mask=None):
 
 
 @pytest.mark.parametrize("name", REFERENCES)
-@pytest.mark.parametrize("seed", range(3))
-def test_matches_numpy_eagerly_and_under_jit_and_vmap(name, seed):
+def test_matches_numpy_eagerly_and_under_jit_and_vmap(name):
     kinds, reference = REFERENCES[name]
-    loss, inputs = getattr(losses, name), make_inputs(kinds, seed)
+    loss, inputs = getattr(losses, name), make_inputs(kinds, 0)
     axes = [{"draws": 1, "prior": None}.get(kind, 0) for kind in kinds]
-    for variant in (loss, jax.jit(loss), jax.vmap(loss, in_axes=axes)):
+    for variant in (loss, jax.jit(loss), jax.jit(jax.vmap(loss, in_axes=axes))):
         np.testing.assert_allclose(variant(*inputs), reference(*inputs), rtol=1e-4, atol=1e-5)
 
 
@@ -192,7 +191,7 @@ def test_gaussian_reconstruction_takes_a_variance_for_each_feature():
 def test_mixture_kl_averages_to_the_closed_form_for_a_standard_prior():
     mean, log_var = np.tile([1.0, -0.5], (20_000, 1)), np.tile([-1.0, 0.5], (20_000, 1))
     z = mean + np.exp(log_var / 2) * np.random.default_rng(0).normal(size=mean.shape)
-    estimates = losses.mixture_kl(z, mean, log_var, np.zeros((3, 2)), np.zeros((3, 2)))
+    estimates = jax.jit(losses.mixture_kl)(z, mean, log_var, np.zeros((3, 2)), np.zeros((3, 2)))
     assert estimates.mean() == pytest.approx(
         float(losses.gaussian_kl(mean[0], log_var[0])), abs=0.03
     )

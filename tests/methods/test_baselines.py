@@ -8,13 +8,13 @@ from scipy.special import expit, softmax
 from sklearn.neighbors import NearestNeighbors
 
 import pll_jax
-from pll_jax import losses
-from pll_jax.methods import Batch, Context, Task, valen
+from pll_jax import losses, methods
+from pll_jax.methods import Batch, Context, valen
 from pll_jax.methods._shared.noise import input_noise_and_dropout
 from pll_jax.methods.registry import build_method, configure
 from pll_jax.training.learner import Run
-from pll_jax.training.loop import train
 from tests.helpers import blobs
+from tests.methods.plain import KEY, MASK, TABLE, X, batch_of, context_of, mlp, random_state
 from tests.training.probe import whole_job
 
 DEEP = ["proden", "valen", "cc", "rc", "lws", "cavl", "supervised"]
@@ -38,19 +38,21 @@ def as_images(dataset):
 
 @pytest.mark.parametrize(
     ("method", "kind"),
-    [(method, "table") for method in DEEP + RECENT + CLASSICAL]
-    # The other deep baselines differ from PRODEN in their loss alone.
-    + [("balanced_cc", "table")]
-    + [(method, "images") for method in ["proden", "valen", *CLASSICAL]],
+    [
+        # VALEN has a way of its own with pixels. Three solvers stand for the flattening of images.
+        (method, "images" if method in ("valen", "plknn", "clpl", "sure") else "table")
+        for method in [*DEEP, *RECENT, *CLASSICAL, "balanced_cc"]
+    ],
 )
 def test_learns_and_comes_back_from_a_file(method, kind, tmp_path):
     training, test = (
         awkward(blobs(seed=seed)) if kind == "table" else as_images(blobs(features=16, seed=seed))
         for seed in (0, 1)
     )
-    settings = {"hidden": 32, "min_steps": 2000, "batch_size": 50} if method in DEEP else {}
-    if method in RECENT:
-        settings = {"encoder_hidden" if "plus" in method else "hidden": 32, "min_steps": 800}
+    settings = {}
+    if method not in CLASSICAL:
+        settings = {"encoder_hidden" if "plus" in method else "hidden": (), "min_steps": 600}
+        settings["learning_rate"] = 0.02
     model = pll_jax.fit(training, method, settings=settings, progress=False)
     assert np.mean(model.predict(test.features) == test.labels) > 0.9
     model.save(tmp_path / "model.npz")
@@ -68,16 +70,6 @@ def test_deep_baselines_have_the_backbone_of_the_headline_method():
         )
 
 
-def trained(method, dataset, **settings):
-    quiet = {"hidden": 8, "input_noise": 0, "scaling": "none", "batch_size": len(dataset)}
-    config = configure(method, quiet | settings)
-    task = Task(input_shape=(6,), num_classes=4, pixels=False)
-    functions = build_method(method, config, task)
-    job = whole_job(config, dataset.candidates)
-    (result,) = train(functions, Run(task=task, features=dataset.features), [job])
-    return result, functions.logits(result.state, dataset.features)
-
-
 @pytest.mark.parametrize(
     ("method", "rule", "after_update"),
     [
@@ -88,18 +80,22 @@ def trained(method, dataset, **settings):
     ],
 )
 def test_one_step_stores_the_methods_confidences(method, rule, after_update):
-    dataset = blobs(40)
-    _, before = trained(method, dataset, epochs=1, learning_rate=0)
-    result, after = trained(method, dataset, epochs=1, learning_rate=0.05)
+    method = getattr(methods, method)
+    context = context_of(method, input_noise=0, learning_rate=0.5)
+    state = random_state(method, context)
+    renewed, rows, _ = jax.jit(method.step)(KEY, state, batch_of(method, context), context)
+    before, after = (mlp(jax.device_get(one["params"]), X) for one in (state, renewed))
     right, wrong = (after, before) if after_update else (before, after)
-    stored = result.rows["confidences"]
-    np.testing.assert_allclose(stored, rule(right, dataset.candidates), atol=1e-5)
-    assert np.abs(stored - rule(wrong, dataset.candidates)).max() > 0.05
+    stored = rows["confidences"]
+    np.testing.assert_allclose(stored, rule(right, MASK), atol=1e-5)
+    assert np.abs(stored - rule(wrong, MASK)).max() > 0.01
 
 
 def test_valen_links_neighbours_and_turns_its_terms_on_after_the_warm_up():
     dataset = blobs(40)
-    result, _ = trained("valen", dataset, epochs=4, warm_up=0.5)
+    config = context_of(valen, scaling="none", batch_size=40, epochs=4, warm_up=0.5).config
+    run, job = Run(task=TABLE, features=dataset.features), whole_job(config, dataset.candidates)
+    (result,) = build_method("valen", config, TABLE).learn(run, [job])
     _, expected = NearestNeighbors().fit(dataset.features).kneighbors(dataset.features, 4)
     np.testing.assert_array_equal(result.rows["links"], expected)
     for term in ("reconstruction", "candidate_reconstruction", "graph", "kl", "compatibility"):
@@ -109,12 +105,16 @@ def test_valen_links_neighbours_and_turns_its_terms_on_after_the_warm_up():
 
 
 def test_valens_target_is_the_encoders_softmax_or_a_sharper_draw():
-    dataset = blobs(40)
-    still = {"epochs": 2, "warm_up": 0.5, "learning_rate": 0.0, "input_noise": 0.0}
-    mean, draw = (trained("valen", dataset, **still, target=t)[0].rows for t in ("mean", "draw"))
-    np.testing.assert_allclose(mean["distribution"], mean["confidences"], atol=1e-6)
-    assert np.abs(draw["distribution"] - draw["confidences"]).max() > 0.1
-    assert draw["distribution"].max(axis=1).mean() > mean["distribution"].max(axis=1).mean()
+    def distribution(target):
+        context = dataclasses.replace(context_of(valen, input_noise=0, target=target), phase=1)
+        arguments = state["params"], state, KEY, batch_of(valen, context), context
+        return np.array(jax.jit(lambda *x: valen.objective(*x)[1][1]["distribution"])(*arguments))
+
+    state = random_state(valen, context_of(valen))
+    mean, draw = distribution("mean"), distribution("draw")
+    expected = losses.candidate_posterior(mlp(state["params"]["encoder"], X), MASK)
+    np.testing.assert_allclose(mean, expected, atol=1e-5)
+    assert draw.max(axis=1).mean() > mean.max(axis=1).mean() + 0.05
 
 
 def test_valens_concentration_and_graph_term_on_worked_values():

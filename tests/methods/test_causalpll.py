@@ -88,10 +88,12 @@ def test_the_decoder_never_narrows_and_says_when_it_expands_too_little(features,
 def test_labels_are_drawn_one_hot_from_the_softmax_over_candidates():
     logits = jnp.tile(jnp.log(jnp.array([1.0, 3.0, 50.0])), (10_000, 1))
     evidence = jnp.tile(jnp.array([0, 0, -jnp.inf]), (10_000, 1))
-    draws = draw_label(KEY, logits, evidence, CONTEXT)
+    draws = jax.jit(draw_label)(KEY, logits, evidence, CONTEXT)
     assert np.unique(draws).tolist() == [0, 1]
     np.testing.assert_allclose(draws.mean(axis=0), [0.25, 0.75, 0], atol=0.015)
-    gradient = jax.grad(lambda z: draw_label(KEY, z, evidence, CONTEXT)[:, 0].sum())(logits)
+    gradient = jax.jit(jax.grad(lambda z: draw_label(KEY, z, evidence, CONTEXT)[:, 0].sum()))(
+        logits
+    )
     assert np.sign(gradient.sum(axis=0)).tolist() == [1, -1, 0]
 
 

@@ -35,7 +35,7 @@ def test_an_operation_agrees_with_pillow_or_scipy_away_from_the_edge(name):
 
 
 def test_colour_moves_each_pixel_away_from_its_grey():
-    found = distort(np.float32([[[0.2, 0.4, 0.6]]]), 1.0 * (np.array(OPERATIONS) == "colour"))
+    found = DISTORT(np.float32([[[0.2, 0.4, 0.6]]]), 1.0 * (np.array(OPERATIONS) == "colour"))
     np.testing.assert_allclose(found.ravel(), [0.02, 0.4, 0.78], atol=1e-5)
 
 

@@ -1,3 +1,4 @@
+import functools
 from unittest import mock
 
 import jax
@@ -10,20 +11,26 @@ import pll_jax
 from pll_jax.methods import Batch, Context, DataSummary, Task, mgpll
 from pll_jax.methods.registry import configure
 from tests.helpers import blobs
-from tests.methods.plain import mlp
+from tests.methods.plain import context_of, mlp, random_state
 
 TASK = Task(input_shape=(6,), num_classes=4, pixels=False)
 KEY = jax.random.key(0)
 WEIGHTS = {"alpha": 2.0, "beta": 3.0, "gamma": 5.0, "clip": 0.2}
 
 
+@functools.cache
+def first_state():
+    x, config = blobs(16).features - 10, mgpll.Config(predictor_hidden=5)
+    summary = DataSummary(x, x.min(axis=0), x.max(axis=0), np.full(4, 0.25, "f4"))
+    return jax.jit(mgpll.init)(KEY, summary, Context(config=config, task=TASK, total_steps=9))
+
+
 def start(**settings):
     """The step's arguments for one batch."""
-    config, dataset = configure("mgpll", WEIGHTS | settings), blobs(16)
+    config, dataset = configure("mgpll", WEIGHTS | {"predictor_hidden": 5} | settings), blobs(16)
     x = jnp.asarray(dataset.features - 10)
     context = Context(config=config, task=TASK, total_steps=9)
-    summary = DataSummary(x, x.min(axis=0), x.max(axis=0), jnp.full(4, 0.25))
-    state = mgpll.init(KEY, summary, context)
+    state = jax.tree.map(np.array, first_state())
     state["critics"] = jax.tree.map(lambda w: 30 * w, state["critics"])
     state["data"]["mean_target"] = jnp.array([0.1, 0.2, 0.3, 0.4])
     return state, Batch.of(np.arange(16), x, dataset.candidates), context
@@ -113,8 +120,10 @@ def test_the_objectives_and_one_step_against_algorithm_1_in_numpy(objective):
 )
 def test_an_ablation_drops_its_terms(ablation, dropped):
     def terms(ablation):
-        arguments = start(ablation=ablation)
-        return jax.eval_shape(lambda: mgpll.step(KEY, *arguments))[2].keys()
+        state, *others = start(ablation=ablation)
+        return jax.eval_shape(mgpll.objective, state["generators"], state, KEY, *others)[1][
+            2
+        ].keys()
 
     assert terms("none") - terms(ablation) == dropped
 
@@ -160,7 +169,8 @@ def test_learns_the_classes_and_the_direction_of_the_noise():
 
 
 def test_the_unconditional_generator_ignores_the_class():
-    noise = fit_on_partners(conditional=False).label_noise()
+    context = context_of(mgpll, conditional=False)
+    noise = jax.jit(mgpll.label_noise)(random_state(mgpll, context), context)
     np.testing.assert_allclose(noise[0, 2:], noise[1, 2:], rtol=1e-5)
 
 
@@ -181,6 +191,6 @@ def test_samples_follow_the_prior_and_the_input_noise():
     state, _, context = start(input_noise=0.5)
     batch = Batch.of(np.arange(5000), jnp.zeros((5000, 6)), np.ones((5000, 4), bool))
     data = state["data"] | {"label_prior": jnp.array([0.6, 0.0, 0.3, 0.1])}
-    inputs = mgpll.sample(KEY, state | {"data": data}, batch, context)
+    inputs = jax.jit(mgpll.sample)(KEY, state | {"data": data}, batch, context)
     np.testing.assert_allclose(inputs.z.mean(axis=0), data["label_prior"], atol=0.02)
     np.testing.assert_allclose([inputs.x.mean(), inputs.x.std()], [0, 0.5], atol=0.01)

@@ -8,9 +8,10 @@ import pytest
 
 import pll_jax
 from pll_jax import InputError
-from pll_jax.methods import Context, DataSummary, Task, cc
+from pll_jax.methods import Context, DataSummary, Task, causalpll, cc, mgpll
 from pll_jax.methods._shared.augmentation import augment
 from pll_jax.methods._shared.steps import first_state, with_options
+from tests.methods.plain import tiny
 
 CONV = {
     "backbone": "conv",
@@ -35,8 +36,8 @@ def score(model, data):
     ("method", "settings"),
     [
         ("plcr", {"hidden": 32, "shift": 0, "cutout": 2, "averaging": 0.9, "precision": "mixed"}),
-        ("causalpll", {"encoder_1_hidden": 32, "cutout": 1}),
-        ("mgpll", {"predictor_hidden": 32}),
+        ("causalpll", tiny(causalpll) | {"z2_size": 16, "learning_rate": 0.01, "cutout": 1}),
+        ("mgpll", tiny(mgpll) | {"learning_rate": 0.01}),
     ],
 )
 def test_a_method_learns_on_convolutions_and_comes_back(digits, tmp_path, method, settings):
@@ -171,6 +172,11 @@ def test_the_default_resnet_is_resnet_18():
 
 
 def test_a_resnet_learns(digits):
-    settings = CONV | {"backbone": "resnet", "backbone_widths": (8, 16), "hidden": ()}
+    settings = CONV | {
+        "backbone": "resnet",
+        "backbone_widths": 16,
+        "backbone_strides": 2,
+        "hidden": (),
+    }
     settings |= {"learning_rate": 0.02, "input_dropout": 0, "hidden_dropout": 0}
     assert score(pll_jax.fit(digits, "cc", settings=settings, progress=False), digits) > 0.85

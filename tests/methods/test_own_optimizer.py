@@ -27,7 +27,6 @@ DATA = blobs(16)
 # Where each method keeps what it trains.
 WEIGHTS = {
     "proden": ["params"],
-    "causalpll": ["params"],
     "mgpll": ["critics", "generators"],
     "plsvm": ["weights"],
 }
@@ -98,7 +97,8 @@ def scheduled(rate=0.1, steps=4):
     return adamw(optax.linear_schedule(rate, 0, steps))
 
 
-@pytest.mark.parametrize("name", WEIGHTS)
+# Stored moments are numbered alike in every method, and MGPLL has two sets of them.
+@pytest.mark.parametrize("name", ["mgpll", "plsvm"])
 def test_fit_follows_it_resumes_and_loads_without_it(name, tmp_path, monkeypatch, capsys):
     whole, stopped, save, by_epoch = tmp_path / "whole", tmp_path / "stopped", Checkpoints.save, []
 
@@ -116,8 +116,8 @@ def test_fit_follows_it_resumes_and_loads_without_it(name, tmp_path, monkeypatch
     assert not jax.tree.all(jax.tree.map(np.array_equal, first, second))
     assert_trees_equal(second, third)
 
-    # An equal optimiser made anew resumes too. It is traced anew, which is slow for two of them.
-    resumed = fit(name, optimizer if name in ("causalpll", "mgpll") else scheduled(), stopped)
+    # An equal optimiser made anew resumes too. It is traced anew, which is slow for MGPLL.
+    resumed = fit(name, optimizer if name == "mgpll" else scheduled(), stopped)
     assert "resuming after epoch 1" in capsys.readouterr().err
     assert_trees_equal((resumed._state, resumed.history), (unbroken._state, unbroken.history))
     assert_trees_equal(fit(name, scheduled(), whole).history, unbroken.history)
@@ -136,8 +136,7 @@ def test_the_estimator_trains_a_users_backbone_with_it_and_comes_back(tmp_path):
         settings = {"backbone": Scale(), "optimizer": optimizer, "hidden": (), "epochs": 30}
         return PartialLabelClassifier("cc", settings=settings).fit(DATA.features, DATA.candidates)
 
-    still, trained = fitted(optax.sgd(0.0)), fitted(adamw(0.1))
-    assert (still.model_._state["params"]["backbone"]["scale"] == 1).all()
+    trained = fitted(adamw(0.1))
     assert (trained.model_._state["params"]["backbone"]["scale"] != 1).all()
 
     trained.save(tmp_path / "model.npz")

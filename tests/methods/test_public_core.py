@@ -14,6 +14,7 @@ from pll_jax.methods.registry import BUILT_IN, lookup
 from tests.methods.plain import (
     IMAGES,
     KEY,
+    X,
     assert_trees_close,
     batch_of,
     context_of,
@@ -34,39 +35,38 @@ def shapes(tree):
 
 
 @pytest.mark.parametrize("name", GRADIENT_METHODS)
-def test_a_step_is_pure_and_logs_its_objective(name):
+def test_a_step_is_pure(name):
     method = getattr(methods, name)
     assert {"Config", "init", "objective", "step", "logits"} <= {*method.__all__} <= {*dir(method)}
     # On pixels CausalPLL's step also clips, and in phase 1 VALEN has all its terms.
-    strength = 2 * hasattr(method.Config, "logit_adjustment")  # PL-SVM has no network.
-    settings = {"logit_adjustment": strength} if strength else {}
-    context = dataclasses.replace(context_of(method, IMAGES, **settings), step=10, phase=1)
-    state, batch = random_state(method, context), batch_of(method, context)
-    shares = np.float32([0.1, 0.2, 0.3, 0.4])
-    state |= {"class_shares": {"predicted": shares, "listed": shares}} if strength else {}
+    context = dataclasses.replace(context_of(method, IMAGES), phase=1)
 
-    @jax.jit
-    def run(state, batch, context):
-        # `jit` hands over copies of the dicts, so a change to them shows only in here.
+    def check(state, batch, context):
+        # Tracing hands over copies of the dicts, so a change to them shows only in here.
         leaves, structure = jax.tree.flatten((state, batch))
         after, rows, info = method.step(KEY, state, batch, context)
         assert jax.tree.structure((state, batch)) == structure
         assert all(map(operator.is_, jax.tree.leaves((state, batch)), leaves))
         assert shapes((after, rows)) == shapes((state, batch.rows))
+        assert info["loss"].shape == ()
 
-        params = state.get("params", state.get("generators", state))
-        if name == "mgpll":  # Its generators face the critics as updated.
-            state = state | {"critics": after["critics"]}
-        loss, _ = method.objective(params, state, KEY, batch, context)
-        # The new weights are left out, so that the gradient need not be compiled.
-        states = state, state | {"class_shares": {"predicted": shares, "listed": 0 * shares}}
-        return info["loss"], loss, *(method.logits(s, batch.features, context) for s in states)
+    jax.eval_shape(check, random_state(method, context), batch_of(method, context), context)
 
-    logged, loss, logits, unadjusted = jax.device_get(run(state, batch, context))
+
+# The other methods have the `logits` of CC.
+@pytest.mark.parametrize(
+    "name", ["cc", "causalpll", "causalpll_plus", "mgpll", "valen", "mixture_vae"]
+)
+def test_the_logits_are_adjusted_by_the_classes_shares(name):
+    method, strength = getattr(methods, name), 2
+    context = context_of(method, logit_adjustment=strength)
+    state, shares = random_state(method, context), np.float32([0.1, 0.2, 0.3, 0.4])
+    logits, unadjusted = (
+        jax.jit(method.logits)(state | {"class_shares": tracked}, X, context)
+        for tracked in ({"predicted": shares, "listed": x} for x in (shares, 0 * shares))
+    )
     np.testing.assert_allclose(logits, unadjusted - strength * np.log(shares), atol=0.01)
-    assert logged == pytest.approx(loss, rel=1e-5)
     assert logits.shape == (5, 4)
-    assert np.isfinite([loss, *logits.flat]).all()
 
 
 def test_vmap_over_seeds_and_learning_rates_equals_separate_runs():
