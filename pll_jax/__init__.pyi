@@ -34,4 +34,5 @@ from .training.solver import Solver as Solver
 from .workflows.compare import Comparison as Comparison, compare as compare
 from .workflows.fit_file import FileFit as FileFit, fit_file as fit_file
 from .workflows.reproduce import reproduce as reproduce
+from .workflows.review import review as review
 from .workflows.study import Study as Study, run_study as run_study

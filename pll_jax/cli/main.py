@@ -17,6 +17,7 @@ Learns a classifier from examples that each have a few possible labels, and find
   pll-jax sample birds.csv
   pll-jax inspect birds.csv
   pll-jax fit birds.csv --output_dir=model
+  pll-jax review model
   pll-jax predict model new.csv
   pll-jax evaluate birds.csv --methods=proden,sure,mgpll"""
 _USING_JAX = {"fit", "predict", "evaluate"}
@@ -76,6 +77,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_flags(fit, *_TRAINING)
     _add_layout(fit)
+
+    review = add("review", "Draws rows of a fit for you to label, as a page and a table.")
+    review.add_argument("model", help="The output folder of pll-jax fit.")
+    review.add_argument(
+        "--audit", type=int, default=100, help="Random rows, which measure the labels (100)."
+    )
+    review.add_argument("--doubtful", type=int, default=50, help="The least sure rows (50).")
+    review.add_argument("--seed", type=int, default=0, help="Another seed draws other rows.")
 
     predict = add("predict", "Writes the likeliest label of new rows, as CSV.")
     predict.add_argument("model", help="The output folder of pll-jax fit, or a model file.")
