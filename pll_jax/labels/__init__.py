@@ -1,1 +1,18 @@
-"""What the labels say: models of votes and of noisy sets, and calibration. No JAX, no files."""
+"""What the labels say: models of votes and of noisy sets, audits and agreement.
+
+It takes any classifier's held-out logits, or none. No JAX, no files and no training.
+"""
+
+from pll_jax.labels.annotations import Annotations
+from pll_jax.labels.annotators import agreement, describe_annotators
+from pll_jax.labels.audit import draw_review
+from pll_jax.labels.inference import Inference, infer_labels
+
+__all__ = [
+    "Annotations",
+    "Inference",
+    "agreement",
+    "describe_annotators",
+    "draw_review",
+    "infer_labels",
+]

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +28,17 @@ class Annotations:
         """What tells these from others, for a digest."""
         audit = [self.is_audited] if self.is_audited.any() else []
         return [self.annotators, self.rows, self.voters, self.votes, self.is_certain, *audit]
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each label of each vote: the vote, the label, and its share of that vote."""
+        vote, label = np.nonzero(self.votes)
+        return vote, label, 1 / np.bincount(vote)[vote]
+
+    def counts(self) -> np.ndarray:
+        """The votes for each label of each row, ``[n, C]``. A vote for several is split."""
+        vote, label, share = self.entries()
+        shape = len(self.is_certain), self.votes.shape[1]
+        return csr_array((share, (self.rows[vote], label)), shape).toarray()
 
     def take(self, rows: Any) -> "Annotations":
         """Of the rows that an index array, a boolean mask or a slice picks."""

@@ -13,7 +13,7 @@ from pll_jax._base.files import PathLike
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import lookup, method_names
 from pll_jax.models import migrations
-from pll_jax.models.model import Model
+from pll_jax.models.model import Model, TrainingRows
 from pll_jax.models.model_file import (
     MODEL_FILE,
     ROWS_FILE,
@@ -69,7 +69,8 @@ def keep_model(path: Path, model: Model) -> None:
     if path.name == MODEL_FILE and (rows := model.training_rows):
         path.with_name(ROWS_FILE).unlink(missing_ok=True)
         arrays = {"posterior": rows.posterior, "logits": rows.logits}
-        write_model_file(path.with_name(ROWS_FILE), {"annotators": rows.annotators}, arrays)
+        records = {"annotators": rows.annotators, "right_labels": rows.right_labels}
+        write_model_file(path.with_name(ROWS_FILE), records, arrays)
     write_model_file(path, *model._stored())
 
 
@@ -94,7 +95,9 @@ def _read_rows(path: Path) -> dict[str, Any] | None:
     """The model predicts without them, so they may be absent or damaged."""
     with contextlib.suppress(InputError):
         description, arrays = read_model_file(path)
-        return arrays | {"annotators": description["annotators"]}
+        return arrays | {
+            name: description[name] for name in description.keys() & TrainingRows._fields
+        }
     return None
 
 

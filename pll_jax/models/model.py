@@ -44,6 +44,7 @@ class TrainingRows(NamedTuple):
     posterior: np.ndarray  # The probability of each label of each row, [n, C].
     logits: np.ndarray  # From models that did not train on the row, [n, C].
     annotators: list[dict[str, Any]]  # The rows of annotators.csv.
+    right_labels: dict[str, float] | None = None  # What an audit found, as in `Inference`.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
