@@ -2,6 +2,7 @@
 from . import (
     cli as cli,
     data as data,
+    labels as labels,
     losses as losses,
     methods as methods,
     networks as networks,
@@ -36,3 +37,4 @@ from .workflows.fit_file import FileFit as FileFit, fit_file as fit_file
 from .workflows.reproduce import reproduce as reproduce
 from .workflows.review import review as review
 from .workflows.study import Study as Study, run_study as run_study
+from .workflows.aggregate import Aggregation as Aggregation, aggregate as aggregate

@@ -9,7 +9,7 @@ from pll_jax.cli.options import options_in
 from pll_jax.models.model_file import MODEL_FILE
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey_text
-from pll_jax.report.fit_page import QUALITY, summary
+from pll_jax.report.fit_page import summary
 from pll_jax.workflows.file_data import FileData
 from pll_jax.workflows.fit_file import ANNOTATORS_FILE, LABELS_FILE, fit_data
 
@@ -32,10 +32,12 @@ def run(arguments: argparse.Namespace) -> None:
     )
     if result.reused:
         print(f"The fit in {result.folder} is finished already. These are its reused results.")
-    for paragraph in (*summary(result.metrics), result.metrics["search"]["explanation"]):
-        print(textwrap.fill(paragraph, 100), end="\n\n")
-    for key, (title, _) in QUALITY.items():
-        if key in result.metrics:
-            print(f"{title + ':':<41}{result.metrics[key]:.1%}")
-    tables = [LABELS_FILE, ANNOTATORS_FILE] if len(result.annotators) else [LABELS_FILE]
-    print(f"\nIn {result.folder}: {MODEL_FILE}, {', '.join(tables)} and report.html.")
+    assert result.folder
+    for paragraph in summary(result.metrics, result.folder):
+        lines = textwrap.wrap(paragraph, 100, break_long_words=False, break_on_hyphens=False)
+        print("\n".join(lines), end="\n\n")
+    if "test_accuracy" in result.metrics:
+        print(f"Right predictions on the test rows: {result.metrics['test_accuracy']:.1%}\n")
+    files = [MODEL_FILE] * bool(result.model) + [LABELS_FILE]
+    files += [ANNOTATORS_FILE] * bool(len(result.annotators))
+    print(f"In {result.folder}: {', '.join(files)} and report.html.")

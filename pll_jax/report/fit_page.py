@@ -1,5 +1,6 @@
 """The page that ``pll-jax fit`` leaves."""
 
+import shlex
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,21 +16,16 @@ from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.survey import survey_lines
 from pll_jax.report.canvas import png_figure
 from pll_jax.report.page import write_page
-from pll_jax.report.review import annotators, doubtful_rows, reliability
+from pll_jax.report.review import agreement, annotators, doubtful_rows, reliability
 from pll_jax.report.table import Score, Table, Value
 
-QUALITY = {
-    "covering_rate": (
-        "Predictions that are candidates",
-        "bounds the accuracy, if sets hold the truth",
-    ),
-    "constant_covering_rate": ("The same, for the commonest label", "what needs no learning"),
-    "approximated_accuracy": ("Estimated accuracy", "on new rows, from their features alone"),
-    "mean_confidence": ("Estimated share of right labels", "the mean confidence in labels.csv"),
-    "out_of_fold_accuracy": ("Accuracy", "against the file's true labels"),
-    "train_labels_recovered": ("Right labels in labels.csv", "against the file's true labels"),
-    "doubtful_labels_recovered": ("The same, in its least confident fifth", ""),
-    "test_accuracy": ("Accuracy on the test rows", "against their true labels"),
+# None of these is an estimate of the right labels, which only true labels can give.
+_CHECKS = {
+    "doubtful_labels_recovered": "Right labels in the least confident fifth, by your true labels",
+    "out_of_fold_accuracy": "Right predictions from the features alone, by your true labels",
+    "test_accuracy": "Right predictions on the test rows",
+    "covering_rate": "Predictions that are among the row's given labels",
+    "constant_covering_rate": "The same for the commonest label, which needs no learning",
 }
 _FIGURE = "candidates.png"
 _MOST_ROWS, _MOST_CLASSES = 10, 30
@@ -41,13 +37,14 @@ def write_fit_report(
     metrics: Mapping[str, Any],
     posterior: np.ndarray,
     labels: pd.DataFrame,
+    voters: pd.DataFrame,
 ) -> None:
     facts, labelled = metrics["data"], ~examples.unlabelled
     review = [doubtful_rows(folder, examples, labels)]
-    if "annotators" in metrics["search"]:
-        review.append(annotators(metrics["search"]["annotators"]))
-    if examples.labels is not None:
-        review.append(reliability(folder, posterior, examples.labels))
+    if "agreement" in metrics:
+        review += [agreement(metrics["agreement"]), annotators(voters)]
+    if examples.labels is not None and (rows := examples.scored_rows).any():
+        review.append(reliability(folder, posterior[rows], examples.labels[rows]))
     mask, posterior = examples.candidates[labelled], posterior[labelled]
     confusion = posterior.T @ posterior * (1 - np.eye(mask.shape[1]))
     _plot(folder / _FIGURE, mask, confusion, examples.class_names)
@@ -61,62 +58,63 @@ def write_fit_report(
         wraps=True,
     )
     tables = [
-        _quality(metrics),
         *review,
         _confused(mask, confusion, examples.class_names),
         data,
         _classes(mask, posterior, examples.class_names),
-        _trials(metrics["search"]),
+        *([_checks(metrics), _trials(metrics["search"])] if "search" in metrics else []),
     ]
-    opening = [*summary(metrics), *(f"Warning: {w}" for w in facts["warnings"])]
-    write_page(folder, f"A classifier for {examples.path.name}", tables, opening)
+    opening = [*summary(metrics, folder), *(f"Warning: {w}" for w in facts["warnings"])]
+    write_page(folder, f"The labels of {examples.path.name}", tables, opening)
 
 
-def summary(metrics: Mapping[str, Any]) -> list[str]:
-    """What the user got, and how far to trust it."""
-    facts, search = metrics["data"], metrics["search"]
+def summary(metrics: Mapping[str, Any], folder: Path) -> list[str]:
+    """The verdict on the labels, and then what the user got."""
+    facts, search = metrics["data"], metrics.get("search", {})
     rows = facts["num_examples"] + facts["num_unlabelled"]
-    got = (
-        f"You have a classifier for {facts['num_classes']} classes, and in labels.csv the "
-        f"likeliest label of each of your {rows:,} rows."
-    )
-    about = "At best, about" if "annotators" in search else "About"
-    trust = (
-        f"{about} {metrics['mean_confidence']:.0%} of the labelled rows should have the right "
-        f"label there, and about {metrics['approximated_accuracy']:.0%} of the predictions for new "
-        "rows should be right. These are estimates without true labels, which cannot see a mistake "
-        "that the labels and the model share."
-    )
-    if "train_labels_recovered" in metrics:
-        trust += (
-            f" The file's true labels show {metrics['train_labels_recovered']:.0%} and "
-            f"{metrics['out_of_fold_accuracy']:.0%}."
-        )
-    elif "annotators" in search:
-        trust += (
-            " Annotators often err together, so the first figure may be far too high. "
-            "To find out, give a hundred random rows their true label, in a column true_label."
-        )
+    got = f"labels.csv has the likeliest of {facts['num_classes']} classes for {rows:,} rows"
+    got += ", and model.npz predicts new ones." if search else ". Without features there is no model."
     if outside := metrics.get("labels_outside_candidates"):
-        trust += (
+        got += (
             f" In {counted(outside, 'row')}, the likeliest label is none of the given ones. The "
             "column outside_candidates marks them."
         )
-    if search.get("noise") and "annotators" not in search:
-        trust += f" The sets are taken to lack the true label in {search['noise']:.0%} of the rows."
-    return [got, trust]
+    if search.get("noise") and not facts["num_votes"]:
+        got += f" The sets are taken to lack the true label at a rate of {search['noise']:.2f}."
+    if (alpha := metrics.get("agreement", {}).get("krippendorff_alpha")) is not None:
+        got += f" The annotators agree with a Krippendorff's alpha of {alpha:.2f}."
+    return [_verdict(metrics, folder), got, (search or metrics)["explanation"]]
 
 
-def _quality(metrics: Mapping[str, Any]) -> Table:
+def _verdict(metrics: Mapping[str, Any], folder: Path) -> str:
+    if audit := metrics.get("right_labels"):
+        return (
+            f"About {audit['estimate']:.0%} of the labels that nobody checked are right, by an "
+            f"audit of {counted(audit['audited'], 'random row')}. The true share lies between "
+            f"{audit['low']:.0%} and {audit['high']:.0%} (a 95% interval)."
+        )
+    if "scored_rows" in metrics:
+        return (
+            f"{metrics['train_labels_recovered']:.0%} of the labels are right in the "
+            f"{counted(metrics['scored_rows'], 'row')} with a true label and no correction. That "
+            "holds for any other rows only if those were drawn at random."
+        )
+    return (
+        "The share of right labels is unknown, because nothing in the data shows a mistake that "
+        "all the given labels share. To find out, label a hundred random rows with: "
+        + shlex.join(["pll-jax", "review", str(folder)])
+    )
+
+
+def _checks(metrics: Mapping[str, Any]) -> Table:
     return Table(
-        name="quality",
-        title="Quality",
-        columns=["Figure", "Percent", "Meaning"],
-        rows=[[t, Score(metrics[key]), why] for key, (t, why) in QUALITY.items() if key in metrics],
+        name="checks",
+        title="Checks of the classifier",
+        columns=["Figure", "Percent"],
+        rows=[[title, Score(metrics[key])] for key, title in _CHECKS.items() if key in metrics],
         notes=[
             "Each training row is scored by models that did not train on it. The same rows chose "
-            "the settings, so the figures are a little high; pll-jax evaluate is free of that.",
-            "The estimates trust the model's confidence, so they are high if it is wrongly sure.",
+            "the settings, so the figures are a little high; pll-jax evaluate is free of that."
         ],
     )
 

@@ -22,7 +22,8 @@ _THUMBNAIL_SIDE, _LONGEST_TEXT = 200, 300
 
 def doubtful_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame) -> Table:
     first = labels.nsmallest(_MOST_ROWS, "review_order")
-    first = first.iloc[:, : labels.columns.get_loc("review_order")]
+    given = "votes" if "votes" in labels else "candidates"
+    first = first[[*labels.columns[:5], given]]
     features, rows, images = examples.features, first.index.tolist(), []
     for name, kind in examples.raw_columns.items():
         cells = pd.DataFrame(features)[name].iloc[rows]
@@ -42,42 +43,58 @@ def doubtful_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame
         columns=list(first),
         rows=text_rows(first),
         notes=[
-            "labels.csv has every row. Sort it by review_order, change the labels that are wrong, "
-            "and put an x under checked where they are right. Then fit again, into a new folder, "
-            "with --corrections and that file."
+            "pll-jax review makes a page on which you can label such rows. Or sort labels.csv by "
+            "review_order, change the labels that are wrong, and put an x under checked where they "
+            "are right. Then fit again, into a new folder, with --corrections and that file."
         ],
         figures=[("doubtful.png", "The images of those rows.")] if images else [],
         wraps=True,
     )
 
 
-def annotators(records: Sequence[Mapping[str, Any]]) -> Table:
-    worst = sorted(records, key=lambda record: record["accuracy"])[:_MOST_ANNOTATORS]
+def agreement(figures: Mapping[str, Any]) -> Table:
+    named = {
+        "Krippendorff's alpha": figures["krippendorff_alpha"],
+        "Fleiss' kappa": figures["fleiss_kappa"],
+        **{f"On {name}": value for name, value in figures["by_class"].items()},
+    }
+    return Table(
+        name="agreement",
+        title="How well the annotators agree",
+        columns=["Figure", "Value"],
+        rows=[[name, f"{value:.3f}"] for name, value in named.items() if value is not None],
+        notes=[
+            "1 is full agreement, and 0 is what chance gives. Annotators can agree and be wrong. "
+            "Fleiss' kappa applies only if every item has equally many votes."
+        ],
+    )
+
+
+def annotators(table: pd.DataFrame) -> Table:
     return Table(
         name="annotators",
         title="The least reliable annotators",
-        columns=["Annotator", "Votes", "Accuracy", "Usual confusion", "How often"],
+        columns=["Annotator", "Votes", "Accuracy", "95% interval", "Usual confusion", "How often"],
         rows=[
             [
-                record["annotator"],
-                f"{record['votes']:,}",
-                Score(record["accuracy"]),
-                record["usual_confusion"] or "",
-                Score(record["confusion_rate"]) if record["usual_confusion"] else "",
+                one["annotator"],
+                f"{one['votes']:,}",
+                Score(one["accuracy"]),
+                f"{100 * one['accuracy_low']:.0f} to {100 * one['accuracy_high']:.0f}",
+                one["usual_confusion"] if pd.notna(one["usual_confusion"]) else "",
+                Score(one["confusion_rate"]) if pd.notna(one["usual_confusion"]) else "",
             ]
-            for record in worst
+            for one in table.nsmallest(_MOST_ANNOTATORS, "accuracy").to_dict("records")
         ],
         notes=[
-            "These are estimates in percent, made without true labels. Someone with few votes is "
-            'taken to be much like the others. "cat as dog" means a vote for dog on a likely cat. '
-            f"annotators.csv has all {len(records):,}."
+            "These are percentages of agreement with the likeliest labels, so they miss a mistake "
+            'that most annotators share. "cat as dog" means a vote for dog on a likely cat. '
+            f"annotators.csv has all {len(table):,}."
         ],
     )
 
 
 def reliability(folder: Path, posterior: np.ndarray, truth: np.ndarray) -> Table:
-    """`truth` is -1 where the true label is not known."""
-    posterior, truth = posterior[truth >= 0], truth[truth >= 0]
     confidence, is_right = posterior.max(axis=1), posterior.argmax(axis=1) == truth
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
     groups = pd.DataFrame({"stated": confidence, "found": is_right}).groupby(bins)

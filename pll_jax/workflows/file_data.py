@@ -44,6 +44,8 @@ class FileData:
     ) -> Self:
         chosen = layout.encoder_for(encoder, methods)
         examples = read_file(path, layout, pretrained=chosen != "none")
+        if not examples.has_features:
+            return cls(examples, Inputs(None, {}), survey(examples), encoder)
         inputs = Inputs.fit(examples.features, examples.raw_columns, chosen)
         if (rows := int((~examples.candidates.all(axis=1)).sum())) < 2:
             raise InputError(
@@ -77,7 +79,7 @@ class FileData:
     @functools.cached_property
     def task(self) -> Task:
         """Known before any encoder has run, like `digests`."""
-        if not self.inputs.encoders:
+        if self._has_plain_features:
             return task_of(self.encoded(progress=False))
         shape, classes = (self.inputs.width,), len(self.examples.class_names)
         return Task(input_shape=shape, num_classes=classes, allow_missing=True)
@@ -89,10 +91,10 @@ class FileData:
     def digests(self) -> dict[str, str]:
         """Of the rows, and of how they were read."""
         examples, inputs = self.examples, self.inputs
-        if inputs.encoders:
-            features = inputs.contents(examples.features)
-        else:
+        if self._has_plain_features:
             features = [self.encoded(progress=False).features]
+        else:
+            features = inputs.contents(examples.features)
         groups = examples.groups
         data = digest(
             *features,
@@ -105,3 +107,7 @@ class FileData:
         test = (examples.test.features, examples.test.labels) if examples.test else ()
         columns = digest(inputs.columns and vars(inputs.columns), examples.source, *test)
         return {"data": data, "columns": columns}
+
+    @property
+    def _has_plain_features(self) -> bool:
+        return self.examples.has_features and not self.inputs.encoders

@@ -34,7 +34,9 @@ from pll_jax.reading.layout import Layout
 from pll_jax.report.fit_page import write_fit_report
 from pll_jax.report.formats import frame_to_csv
 from pll_jax.training.config import Grid
+from pll_jax.workflows.aggregate import aggregate_examples, label_metrics
 from pll_jax.workflows.file_data import FileData
+from pll_jax.workflows.review import keep_rows
 
 LABELS_FILE, ANNOTATORS_FILE = "labels.csv", "annotators.csv"
 
@@ -47,6 +49,7 @@ class FileFit:
 
     Attributes:
         model: It takes files and DataFrames that have the columns of the training file.
+            Votes without features give none.
         labels: Each training row's likeliest label, with the columns of ``labels.csv``.
         annotators: The content of ``annotators.csv``; empty if there are no votes.
         metrics: The content of ``metrics.json``.
@@ -54,7 +57,7 @@ class FileFit:
         folder: The output folder, if there is one.
     """
 
-    model: Model
+    model: Model | None
     labels: pd.DataFrame = dataclasses.field(repr=False)
     annotators: pd.DataFrame = dataclasses.field(repr=False)
     metrics: dict[str, Any] = dataclasses.field(repr=False)
@@ -83,6 +86,7 @@ def fit_file(
 
     Args:
         path: A table, a ``.mat`` or ``.npz`` file, a folder of images with a table, or a DataFrame.
+            It may also hold votes alone, as in `aggregate`.
         budget: The most settings to try: by default 6 of a single method, and `auto`'s own number.
         encoder: What makes features of photos and free text: ``"auto"``, ``"none"``, a model's
             name or its folder. By default, only the method ``auto`` has one.
@@ -119,6 +123,11 @@ def fit_data(
     examples, plan = data.examples, Plan(data.options(options), pixels=data.task.pixels)
     if calibrate_on_labels and examples.labels is None:
         raise InputError("--calibrate_on_labels needs true labels. Name them in --label_column.")
+    if not examples.has_features and (plan.name != "auto" or options.settings or options.budget):
+        raise InputError(
+            f"{examples.path} has votes but no features, so no classifier is trained. Drop the "
+            "method and its settings, or give the items' table, with these votes in --votes."
+        )
     if data.inputs.encoders:  # A method's limit on the rows must not wait for the encoder.
         learner_of(options.method, plan.config, data.task).check(examples.candidates)
     asked = {"calibrate_on_labels": True} if calibrate_on_labels else {}
@@ -126,32 +135,49 @@ def fit_data(
     if needs_folder and not output_dir:
         output_dir = default_folder(plan.name, examples.path.stem, identity)
     with claim(output_dir, identity, files=examples.files) as folder:
-        finished = _finished(plan, folder) if folder else None
-        model, metrics = finished or _train(data, plan, folder, calibrate_on_labels)
-        assert model.training_rows
-        posterior, annotators = model.training_rows.posterior, model.training_rows.annotators
+        if examples.has_features:
+            finished = _finished(plan, folder) if folder else None
+            model, metrics = finished or _train(data, plan, folder, calibrate_on_labels)
+            assert model.training_rows
+            posterior, is_reused = model.training_rows.posterior, bool(finished)
+            labels = training_labels(examples, posterior)
+            annotators = pd.DataFrame(model.training_rows.annotators)
+        else:  # It takes no longer than reading what is stored.
+            noise = "auto" if options.noise is None else options.noise
+            found, model = aggregate_examples(examples, data.facts, noise=noise), None
+            labels, annotators, metrics = found.labels, found.annotators, found.metrics
+            posterior = found.probabilities.to_numpy()
+            is_reused = bool(folder) and (folder / METRICS_FILE).exists()
         result = FileFit(
             model=model,
-            labels=training_labels(examples, posterior),
-            annotators=pd.DataFrame(annotators),
+            labels=labels,
+            annotators=annotators,
             metrics=metrics,
-            reused=bool(finished),
+            reused=is_reused,
             folder=folder,
         )
         if folder:
-            _write_table(folder / LABELS_FILE, result.labels)
-            if annotators:
-                _write_table(folder / ANNOTATORS_FILE, result.annotators)
-            page = folder / "report.html"
-            if not (finished and page.exists() and b"</html>" in page.read_bytes()):
-                write_fit_report(folder, examples, metrics, posterior, result.labels)
-            model.warn_of_kept_rows(folder / MODEL_FILE)
-        if folder and not finished:
-            (folder / MODEL_FILE).unlink(missing_ok=True)  # Of this run, if it was interrupted.
-            keep_model(folder / MODEL_FILE, model)
-            write_json(folder / METRICS_FILE, metrics)
-            shutil.rmtree(folder / CHECKPOINT_DIR, ignore_errors=True)
+            _write(folder, result, examples, posterior)
     return result
+
+
+def _write(folder: Path, fit: FileFit, examples: TrainingExamples, posterior: np.ndarray) -> None:
+    """A reused fit gets only the files that it has lost."""
+    _write_table(folder / LABELS_FILE, fit.labels)
+    if len(fit.annotators):
+        _write_table(folder / ANNOTATORS_FILE, fit.annotators)
+    keep_rows(folder, examples, fit.labels)
+    page = folder / "report.html"
+    if not (fit.reused and page.exists() and b"</html>" in page.read_bytes()):
+        write_fit_report(folder, examples, fit.metrics, posterior, fit.labels, fit.annotators)
+    if fit.model and not fit.reused:
+        (folder / MODEL_FILE).unlink(missing_ok=True)  # Of this run, if it was interrupted.
+        keep_model(folder / MODEL_FILE, fit.model)
+    if fit.model:
+        fit.model.warn_of_kept_rows(folder / MODEL_FILE)
+    if not (fit.reused and fit.model):
+        write_json(folder / METRICS_FILE, fit.metrics)
+        shutil.rmtree(folder / CHECKPOINT_DIR, ignore_errors=True)
 
 
 def _train(
@@ -170,7 +196,8 @@ def _train(
     asked = {name: getattr(options, name) for name in ("budget", "folds", "noise")}
     asked = as_json({"method": plan.name, "settings": options.settings or {}, **asked})
     metrics = asked | {"seed": options.seed, "calibrate_on_labels": calibrate_on_labels}
-    metrics |= _label_quality(examples, rows)
+    metrics |= label_metrics(examples, rows.posterior, rows.right_labels)
+    metrics |= _classifier_metrics(examples, rows)
     if examples.test is not None and examples.test.labels is not None:
         numbers = data.inputs.apply(examples.test.features, progress=options.progress)
         metrics["test_accuracy"] = float(np.mean(model.predict(numbers) == examples.test.labels))
@@ -198,31 +225,18 @@ def _finished(plan: Plan, folder: Path) -> tuple[Model, dict[str, Any]] | None:
     return model, metrics
 
 
-def _label_quality(examples: TrainingExamples, found: TrainingRows) -> dict[str, float]:
-    """Estimates that need no true labels; then, on the rows that have one, what they show."""
-    logits, posterior = found.logits, found.posterior
-    labelled, predicted = ~examples.unlabelled, logits.argmax(axis=1)
-    mask, confidence = examples.candidates[labelled], posterior.max(axis=1)
+def _classifier_metrics(examples: TrainingExamples, found: TrainingRows) -> dict[str, float]:
+    """Of the out-of-fold predictions. All but the last need no true labels."""
+    labelled, predicted = ~examples.unlabelled, found.logits.argmax(axis=1)
+    mask, rows = examples.candidates[labelled], examples.scored_rows
     metrics = {
-        "covering_rate": covering_rate(logits[labelled], evidence_of(mask)),
+        "covering_rate": covering_rate(found.logits[labelled], evidence_of(mask)),
         "constant_covering_rate": float(mask.mean(axis=0).max()),
-        "approximated_accuracy": float(posterior[labelled, predicted[labelled]].mean()),
-        "mean_confidence": float(confidence[labelled].mean()),
-        "labels_outside_candidates": int(
-            (~mask[range(len(mask)), posterior[labelled].argmax(axis=1)]).sum()
-        ),
+        "approximated_accuracy": float(found.posterior[labelled, predicted[labelled]].mean()),
     }
-    if examples.labels is None:
-        return metrics
-    is_known = examples.labels >= 0
-    rows = is_known & labelled if (is_known & labelled).any() else is_known
-    is_right = posterior.argmax(axis=1)[rows] == examples.labels[rows]
-    doubtful = np.argsort(confidence[rows], kind="stable")[: -(-len(is_right) // 5)]
-    return metrics | {
-        "out_of_fold_accuracy": float(np.mean(predicted[rows] == examples.labels[rows])),
-        "train_labels_recovered": float(is_right.mean()),
-        "doubtful_labels_recovered": float(is_right[doubtful].mean()),
-    }
+    if examples.labels is not None and rows.any():
+        metrics["out_of_fold_accuracy"] = float(np.mean(predicted[rows] == examples.labels[rows]))
+    return metrics
 
 
 def _write_table(path: Path, table: pd.DataFrame) -> None:
