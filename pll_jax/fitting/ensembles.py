@@ -10,16 +10,15 @@ import numpy as np
 from scipy.special import softmax
 
 from pll_jax._base.errors import describe_failure
-from pll_jax._base.evidence import posterior_of
+from pll_jax._base.evidence import candidates_in, evidence_of, posterior_of
 from pll_jax._base.mapped import pick
 from pll_jax._base.progress import with_progress
 from pll_jax.features.scaling import Scaler
 from pll_jax.fitting.folds import cross_fitting_splits
 from pll_jax.fitting.record import describe
 from pll_jax.fitting.search import FitJobs, Search, Trial
-from pll_jax.labels.annotators import describe_annotators
-from pll_jax.labels.coverage import coverage_thresholds
-from pll_jax.labels.label_noise import LabelModel, learn_labels
+from pll_jax.labels import Annotations, Inference, describe_annotators, infer_labels
+from pll_jax.labels.coverage import audited_thresholds, coverage_thresholds
 from pll_jax.methods._shared.definition import Portfolio, Step
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.metrics.criteria import covering_rate
@@ -37,8 +36,8 @@ _LEAST_CHANGE = 0.004  # In the training rows' posteriors, on average, that is w
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Its rows are those of `TrainingRows`. Its state has the members' ``"weights"`` and the
-    ``"thresholds"`` of coverage."""
+    """Its rows are those of `TrainingRows`. Its state has the members' ``"weights"``, the
+    ``"thresholds"`` of coverage and, under ``"votes"``, the crowd's part of the `VoteWeights`."""
 
     portfolio: Portfolio
     fit: FitJobs
@@ -55,11 +54,14 @@ class Ensemble:
             yield self._learn_one(run, job, progress=is_alone and bool(run.title))
 
     def _learn_one(self, run: Run, whole: Job, *, progress: bool) -> Fitted:
+        annotations = whole.annotations or Annotations.empty(*whole.evidence.shape)
         is_used = informative(whole.evidence) | (not self.portfolio.skips_unlabelled)
-        if whole.annotations:  # Votes say something even if they name every class.
-            is_used[whole.annotations.rows] = True
-        given, started = whole.take(is_used), time.monotonic()
-        labels = learn_labels(given.evidence, given.annotations, self.portfolio.noise)
+        is_used[annotations.rows] = True  # Votes say something even if they name every class.
+        # The search does not see an audit's answers, so that they can judge its held-out logits.
+        hidden, sets = annotations.without_audit(candidates_in(whole.evidence))
+        given = dataclasses.replace(whole, evidence=evidence_of(sets), annotations=hidden)
+        given, started = given.take(is_used), time.monotonic()
+        labels = self._infer(given)
         search = Search(
             # With one length, the folds and the final fits share a compiled program.
             run=dataclasses.replace(
@@ -72,8 +74,7 @@ class Ensemble:
             unlabelled=None if is_used.all() else whole.take(~is_used),
             memory=run.checkpoint_dir,
         )
-        title, annotations = "search" if progress else None, given.annotations
-        has_votes = bool(annotations and len(annotations.votes))
+        title, has_votes = "search" if progress else None, len(annotations.votes) > 0
         steps = self.portfolio.steps_for(
             votes=has_votes, unlabelled=bool(np.mean(~is_used) >= _LEAST_UNLABELLED)
         )
@@ -86,27 +87,39 @@ class Ensemble:
         labels = self._refine(search, chosen, given, labels, title)
 
         pool, members = _pool(chosen, labels), []
+        evidence, is_audited = whole.evidence.copy(), annotations.is_audited
+        evidence[is_used & ~is_audited] = labels.evidence[~is_audited[is_used]]
+        final = dataclasses.replace(given, evidence=evidence[is_used])
         for trial, share in zip(chosen, pool.shares.tolist(), strict=True):
             records[trial]["share"] = share
-            members += self.fit(search.run, trial.method, [search.job_of(trial, search.jobs[0])])
-        held_out = _added(pool, chosen)
-        posterior = posterior_of(held_out, labels.evidence)
-        logits, evidence = np.empty(whole.evidence.shape), whole.evidence.copy()
-        logits[is_used], evidence[is_used] = held_out, labels.evidence
+            members += self.fit(search.run, trial.method, [search.job_of(trial, final)])
+        logits = np.empty(evidence.shape)
+        logits[is_used] = _added(pool, chosen)
         if search.unlabelled:
             others = pick(run.features, search.unlabelled.row_ids)
             logits[~is_used] = np.tensordot(pool.weights, [m.logits(others) for m in members], 1)
+        posterior = posterior_of(logits, evidence)
+        if has_votes or is_audited.any():
+            labels = self._infer(whole, logits)
+            posterior = labels.posterior
         for trial in search.trials:
             records[trial] |= {"error": describe_failure(trial.error)} if trial.error else {}
         record = describe(list(records.values()), pool.log_likelihood)
         screened = len(search.held_out(0, search.screening_folds))
         record |= {"folds": search.folds, "screening_rows": screened, "noise": labels.noise}
-        rows = {"logits": logits, "posterior": posterior_of(logits, evidence), "annotators": []}
-        if annotations and has_votes:
+        shares = softmax(logits, axis=1)
+        thresholds = coverage_thresholds(shares[is_used], posterior[is_used])
+        if is_audited.any():
+            thresholds = audited_thresholds(shares[is_audited], posterior[is_audited], thresholds)
+        state: dict[str, Any] = {"weights": pool.weights.astype("f4"), "thresholds": thresholds}
+        rows: dict[str, Any] = {"logits": logits, "posterior": posterior, "annotators": []}
+        rows["right_labels"] = labels.right_labels
+        if labels.weights:
+            record |= {"vote_model": labels.model, "vote_explanation": labels.explanation}
             rows["annotators"] = describe_annotators(annotations, posterior, run.class_names)
-        thresholds = coverage_thresholds(softmax(held_out, axis=1), posterior)
+            state["votes"], rows["vote_weights"] = labels.weights.arrays()
         return Fitted(
-            state={"weights": pool.weights.astype(np.float32), "thresholds": thresholds},
+            state=state,
             scaler=Scaler.fit(run.features[:1], "none"),
             seconds=time.monotonic() - started,
             rows=rows,
@@ -114,13 +127,18 @@ class Ensemble:
             search=record,
         )
 
+    def _infer(self, job: Job, logits: np.ndarray | None = None) -> Inference:
+        annotations = job.annotations or Annotations.empty(*job.evidence.shape)
+        sets, noise = candidates_in(job.evidence), self.portfolio.noise
+        return infer_labels(annotations, candidates=sets, logits=logits, noise=noise)
+
     def _refine(
-        self, search: Search, chosen: list[Trial], given: Job, labels: LabelModel, title: str | None
-    ) -> LabelModel:
+        self, search: Search, chosen: list[Trial], given: Job, labels: Inference, title: str | None
+    ) -> Inference:
         """Learns the labels' noise and the `chosen` trials in turn, until neither moves."""
         for refits in range(_REFITS + 1):
             logits, earlier = _added(_pool(chosen, labels), chosen), labels
-            labels = learn_labels(given.evidence, given.annotations, self.portfolio.noise, logits)
+            labels = self._infer(given, logits)
             search.jobs = [dataclasses.replace(given, evidence=labels.evidence)]
             change = posterior_of(logits, labels.evidence) - posterior_of(logits, earlier.evidence)
             if refits == _REFITS or np.abs(change).sum(axis=1).mean() / 2 < _LEAST_CHANGE:
@@ -171,7 +189,7 @@ def _finalists(search: Search, title: str | None) -> list[Trial]:
     return finished or _finalists(search, title)
 
 
-def _pool(trials: Sequence[Trial], labels: LabelModel) -> Pool:
+def _pool(trials: Sequence[Trial], labels: Inference) -> Pool:
     return fit_pool(np.stack([trial.logits[0] for trial in trials]), labels.evidence)
 
 

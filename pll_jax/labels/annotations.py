@@ -17,6 +17,8 @@ class Annotations:
     votes: np.ndarray  # The labels that it names, at least one, [V, C].
     is_certain: np.ndarray  # The rows whose one candidate a reviewer has settled, [n].
     is_audited: np.ndarray  # Those of them that were drawn at random for the reviewer, [n].
+    # All rows' candidates before any review, [n, C]. Audited rows without votes are scored by them.
+    unreviewed: np.ndarray | None = None
 
     @classmethod
     def empty(cls, num_rows: int, num_classes: int) -> "Annotations":
@@ -26,7 +28,7 @@ class Annotations:
 
     def contents(self) -> list[Any]:
         """What tells these from others, for a digest."""
-        audit = [self.is_audited] if self.is_audited.any() else []
+        audit = [self.is_audited, self.unreviewed] if self.is_audited.any() else []
         return [self.annotators, self.rows, self.voters, self.votes, self.is_certain, *audit]
 
     def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -39,6 +41,20 @@ class Annotations:
         vote, label, share = self.entries()
         shape = len(self.is_certain), self.votes.shape[1]
         return csr_array((share, (self.rows[vote], label)), shape).toarray()
+
+    def sets(self) -> np.ndarray:
+        """The labels that each row's votes name, or all if it has no votes."""
+        named = self.counts() > 0
+        return named | ~named.any(axis=1, keepdims=True)
+
+    def without_audit(self, candidates: np.ndarray) -> tuple["Annotations", np.ndarray]:
+        """These and the `candidates`, as they were before the audited rows were answered."""
+        if not self.is_audited.any():
+            return self, candidates
+        before = self.sets() if self.unreviewed is None else self.unreviewed
+        is_certain, nowhere = self.is_certain & ~self.is_audited, np.zeros_like(self.is_audited)
+        hidden = dataclasses.replace(self, is_certain=is_certain, is_audited=nowhere)
+        return hidden, np.where(self.is_audited[:, None], before, candidates)
 
     def take(self, rows: Any) -> "Annotations":
         """Of the rows that an index array, a boolean mask or a slice picks."""
@@ -55,4 +71,5 @@ class Annotations:
             votes=self.votes[kept],
             is_certain=self.is_certain[picked],
             is_audited=self.is_audited[picked],
+            unreviewed=None if self.unreviewed is None else self.unreviewed[picked],
         )

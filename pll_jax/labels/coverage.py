@@ -25,6 +25,14 @@ def coverage_thresholds(probabilities: np.ndarray, labels: np.ndarray) -> np.nda
     return np.append(scores[order], 0)[ranks].astype(np.float32)  # Too few rows give every label.
 
 
+def audited_thresholds(
+    probabilities: np.ndarray, labels: np.ndarray, estimated: np.ndarray
+) -> np.ndarray:
+    """Those of the audited rows. Beyond the coverage that so few can show, the `estimated` ones."""
+    thresholds = coverage_thresholds(probabilities, labels)
+    return np.minimum.accumulate(np.where(thresholds > 0, thresholds, estimated))
+
+
 def prediction_sets(
     probabilities: np.ndarray, thresholds: np.ndarray, coverage: float
 ) -> np.ndarray:

@@ -68,7 +68,8 @@ def keep_model(path: Path, model: Model) -> None:
     """In a run's folder. What is known of single rows lies beside the model that may leave it."""
     if path.name == MODEL_FILE and (rows := model.training_rows):
         path.with_name(ROWS_FILE).unlink(missing_ok=True)
-        arrays = {"posterior": rows.posterior, "logits": rows.logits}
+        arrays: dict[str, Any] = {"posterior": rows.posterior, "logits": rows.logits}
+        arrays |= {"vote_weights": rows.vote_weights or {}}
         records = {"annotators": rows.annotators, "right_labels": rows.right_labels}
         write_model_file(path.with_name(ROWS_FILE), records, arrays)
     write_model_file(path, *model._stored())

@@ -18,7 +18,9 @@ from pll_jax.data.candidates import one_hot
 from pll_jax.features.pipeline import Pipeline
 from pll_jax.features.scaling import Scaler
 from pll_jax.features.task import Task
+from pll_jax.labels import Annotations, Majority
 from pll_jax.labels.coverage import prediction_sets
+from pll_jax.labels.vote_weights import VoteWeights
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import build_method, configure, lookup
 from pll_jax.models.model_file import write_model_file
@@ -45,6 +47,7 @@ class TrainingRows(NamedTuple):
     logits: np.ndarray  # From models that did not train on the row, [n, C].
     annotators: list[dict[str, Any]]  # The rows of annotators.csv.
     right_labels: dict[str, float] | None = None  # What an audit found, as in `Inference`.
+    vote_weights: dict[str, np.ndarray] | None = None  # The annotators' part of `VoteWeights`.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -63,7 +66,8 @@ class Model:
         members: Of an ensemble, the models whose scores it weights and adds up.
         search: Of an ensemble, what was tried and chosen.
         training_rows: Of an ensemble that was just fitted or was loaded from its run's folder, the
-            training rows' ``posterior`` and out-of-fold ``logits``, and the ``annotators``.
+            training rows' ``posterior`` and out-of-fold ``logits``, the ``annotators``, and an
+            audit's ``right_labels``.
         estimator: The parameters and labels with which it opens as a `PartialLabelClassifier`.
     """
 
@@ -138,7 +142,9 @@ class Model:
 
         Args:
             rows: A file, a folder of images or a DataFrame.
-            use_candidates: Whether to choose among the candidates that each row lists.
+            use_candidates: Whether to choose among the candidates that each row lists, or to
+                weigh its votes as the fit did. Only a model from its run's folder knows the single
+                annotators; one from a file takes each to be like the crowd.
             probabilities: Whether to add a column for each class.
             coverage: Adds the column ``prediction_set``; see `predict_sets`.
             **layout: How to read the file, such as ``delimiter=";"``.
@@ -150,7 +156,13 @@ class Model:
         if coverage is not None:  # Encoding may take long, so a refusal comes first.
             self._sets(np.ones((0, len(self.class_names))), coverage)
         features = self._pipeline.numbers(examples.features, progress=True)
-        shares = self.predict_proba(features, candidates=examples.candidates)
+        votes, mask = examples.annotations, examples.candidates
+        if votes and len(votes.rows) and mask is not None:
+            shares = self._weigh_votes(votes, mask, self.logits(features))
+            # As in the fit, the label may be one that nobody voted for.
+            examples = dataclasses.replace(examples, candidates=mask | (shares > 0))
+        else:
+            shares = self.predict_proba(features, candidates=mask)
         sets = None if coverage is None else self._sets(shares, coverage)
         return predictions(examples, shares, self.class_names, sets, every_class=probabilities)
 
@@ -275,6 +287,16 @@ class Model:
             _pipeline=Pipeline.restore(task, Scaler(**arrays["scaler"]), description["inputs"]),
             _state=arrays["state"],
         )
+
+    def _weigh_votes(self, votes: Annotations, mask: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        if "votes" not in self._state:  # It has learned nothing about any crowd.
+            weights = Majority().fit(votes, mask).weights
+            assert weights
+            weights = dataclasses.replace(weights, trust=1.0)
+        else:
+            personal = self.training_rows and self.training_rows.vote_weights
+            weights = VoteWeights.restore(self._state["votes"] | (personal or {}))
+        return softmax(weights.weigh(votes, mask, logits), axis=1)
 
     def _sets(self, probabilities: np.ndarray, coverage: float) -> np.ndarray:
         if "thresholds" not in self._state:
