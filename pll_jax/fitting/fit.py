@@ -174,8 +174,10 @@ def fit_identity(plan: Plan, dataset: Dataset, test_folds: int | None = None) ->
     groups = [] if dataset.groups is None else [dataset.groups]
     votes = dataset.annotations.contents() if dataset.annotations else ()
     labels = _supervision(plan, dataset), dataset.class_names
-    data = digest(dataset.features, *labels, *groups, *votes)
-    return run_identity(plan, task_of(dataset), data={"data": data}, test_folds=test_folds)
+    data, task = {"data": digest(dataset.features, *labels, *groups, *votes)}, task_of(dataset)
+    return run_identity(
+        plan, task, data=data, annotations=dataset.annotations, test_folds=test_folds
+    )
 
 
 def _supervision(plan: Plan, dataset: Dataset) -> np.ndarray:

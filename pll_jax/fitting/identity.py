@@ -6,8 +6,11 @@ from typing import Any
 from pll_jax._base.identity import Identity, digest
 from pll_jax.features.task import Task
 from pll_jax.fitting.options import Plan
-from pll_jax.methods.registry import program_digest, revision_of
+from pll_jax.labels import Annotations
+from pll_jax.methods.registry import lookup, program_digest, revision_of
 from pll_jax.training.config import changed, identifying, static_part
+
+_VOTE_MODEL_REVISION = 2  # Raise it when ensembles weigh the same votes otherwise.
 
 
 def run_identity(
@@ -15,6 +18,7 @@ def run_identity(
     task: Task | None,
     *,
     data: Mapping[str, Any],
+    annotations: Annotations | None = None,
     test_folds: int | None = None,
     program_of: Callable[..., str | None] = program_digest,
 ) -> Identity:
@@ -33,6 +37,8 @@ def run_identity(
         identity["trials"] = digest(list(map(identifying, configs)))
         identity["search_folds"] = portfolio.folds
         identity |= {"noise": portfolio.noise} if portfolio.noise else {}
+    if annotations and len(annotations.rows) and (portfolio or lookup(options.method).portfolio):
+        identity["vote_model_revision"] = _VOTE_MODEL_REVISION
     shapes = dict.fromkeys(map(static_part, configs)) if task else {}
     if any(programs := [program_of(options.method, config, task) for config in shapes]):
         identity["program"] = digest(programs)

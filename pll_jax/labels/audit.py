@@ -10,7 +10,7 @@ _FOLDS = 5
 _LEAST_LOG_PROBABILITY = -7.0  # One answer that a model ruled out must not decide everything.
 _SHIFT_SPREAD, _SCALE_SPREAD = 0.5, 0.5  # Of the Gaussian priors on the corrections.
 _LEAST_GAIN = 2.0  # In log-likelihood, for another model to replace the first.
-_PRIOR_ROWS = 15  # The audited rows that the confidences are worth as they were.
+_PRIOR_ROWS = 10  # The audited rows that the confidences are worth as they were.
 
 
 class Calibration(NamedTuple):

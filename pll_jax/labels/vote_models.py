@@ -13,12 +13,13 @@ from pll_jax.labels.vote_weights import Ballots, VoteWeights, log_probabilities,
 
 _ROUNDS = 12
 _USUAL_ACCURACY, _USUAL_PRECISION = 0.75, 0.85  # Of a voter and of a rule, until more is known.
+# EM beside a classifier starts here, so that it overrules voters only once they have proved poor.
+_HIGH_ACCURACY = 0.95
 # The votes that a prior is worth: for a voter's skill, and for each entry of their matrix.
 SKILL_PRIOR, _ENTRY_PRIOR = 5.0, 2.0
 # The inferred label absorbs most of a shared mistake, so the residuals show only a part of it.
-_HIDDEN_DEPENDENCE, _MOST_DEPENDENCE = 4.0, 0.5
-_PANEL_VOTES, _PANEL_DEPENDENCE = 5, 0.25
-LOO, POW, TRUST_R, TRUST_C, ANC_C, RK = True, 2, 0.5, 1.0, 0.75, 0
+_HIDDEN_DEPENDENCE, _MOST_DEPENDENCE = 3.0, 0.5
+_PANEL_VOTES, _PANEL_DEPENDENCE = 5, 0.2
 
 
 @dataclasses.dataclass
@@ -80,15 +81,13 @@ class Rules(Majority):
         "The voters each name one class or abstain, as rules do, so a rule counts for less the "
         "more rows it fires on."
     )
-
-    @property
-    def _most_trust(self): return TRUST_R
+    _most_trust = 0.5  # A classifier learns the rules' mistakes along with them.
 
     def _learn(
         self, ballots: Ballots, candidates: np.ndarray, logits: np.ndarray | None
     ) -> tuple[np.ndarray, ...]:
         fired, is_certain = np.bincount(ballots.pair), ballots.annotations.is_certain[ballots.row]
-        bound = len(ballots.sizes) / ballots.classes / fired
+        bound = np.count_nonzero(ballots.sizes) / ballots.classes / fired
         expected = 1 / np.hypot(1 / _USUAL_PRECISION, 1 / bound)  # A smooth minimum.
         right = np.bincount(ballots.pair, is_certain & candidates[ballots.row, ballots.label])
         checked = np.bincount(ballots.pair, is_certain)
@@ -118,7 +117,8 @@ class People(Majority):
         self, ballots: Ballots, candidates: np.ndarray, logits: np.ndarray | None
     ) -> tuple[np.ndarray, ...]:
         is_certain, is_voted = ballots.annotations.is_certain[:, None], ballots.sizes > 0
-        log_likelihoods, prior, crowd, table = super()._learn(ballots, candidates, logits)
+        start = np.full(len(ballots.pairs), _USUAL_ACCURACY if logits is None else _HIGH_ACCURACY)
+        log_likelihoods, prior, crowd, table = _by_accuracy(ballots, start)
         lift: np.ndarray | float = 0.0
         if logits is not None:
             lift = _lift(logits)
@@ -146,12 +146,10 @@ class Correlated(People):
         "The voters make the same mistakes, as language models do, so their agreement counts for "
         "little. Each is weighed by their usual departures from the others."
     )
-
-    @property
-    def _most_trust(self): return TRUST_C
+    _most_trust = 0.5
 
     def _anchor(self, logits: np.ndarray | None) -> float:
-        return ANC_C
+        return 0.75
 
 
 def choose_model(annotations: Annotations, candidates: np.ndarray) -> type[Majority]:
@@ -203,12 +201,14 @@ def _count_confusions(
     strength = _ENTRY_PRIOR * ballots.classes
     counts += strength * prior
     totals = totals[ballots.pair_voter] + strength
-    chances = np.maximum(counts[ballots.pair] - LOO * meant, 1e-6)
-    chances /= totals[ballots.pair] - LOO * truth
+    chances = np.maximum(counts[ballots.pair] - meant, 1e-6)
+    chances /= totals[ballots.pair] - truth
     return ballots.log_likelihoods(chances), crowd, counts / totals
 
 
-def _crowd_prior(ballots: Ballots, counts: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, ...]:
+def _crowd_prior(
+    ballots: Ballots, counts: np.ndarray, totals: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """The crowd's matrix; and for each pair its row, with the odds moved to the voter's skill."""
     classes, voter, label = np.arange(ballots.classes), ballots.pair_voter, ballots.pair_label
     pooled = sum_by(label, counts, len(classes)).astype(float)

@@ -79,7 +79,10 @@ class Cell:
         candidates = self.candidates.settings if self.candidates else {"mask": facts.mask_digest}
         data = {"dataset": facts.name, "candidates": candidates, "data_digest": facts.digest}
         folds = self.folds and int(self.folds)
-        return run_identity(self.plan, task, data=data, test_folds=folds, program_of=program_of)
+        votes = None if self.candidates else getattr(self.dataset, "annotations", None)
+        return run_identity(
+            self.plan, task, data=data, annotations=votes, test_folds=folds, program_of=program_of
+        )
 
     @functools.cached_property
     def name(self) -> str:

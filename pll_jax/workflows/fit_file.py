@@ -131,7 +131,8 @@ def fit_data(
     if data.inputs.encoders:  # A method's limit on the rows must not wait for the encoder.
         learner_of(options.method, plan.config, data.task).check(examples.candidates)
     asked = {"calibrate_on_labels": True} if calibrate_on_labels else {}
-    identity = run_identity(plan, data.task, data=data.digests() | asked)
+    digests = data.digests() | asked
+    identity = run_identity(plan, data.task, data=digests, annotations=examples.annotations)
     if needs_folder and not output_dir:
         output_dir = default_folder(plan.name, examples.path.stem, identity)
     with claim(output_dir, identity, files=examples.files) as folder:
