@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MOST_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        # On a full disk the run's own error says more, and the cache is only a speed-up.
+        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
 
 
 def _remove_unfinished_entries(folder: Path) -> None:
