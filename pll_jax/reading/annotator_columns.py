@@ -23,7 +23,6 @@ _ABOUT = re.compile(
     r"\b(ids?|names?|age|type|count|is|has|time|seconds|date|confidence|comments?|notes?"
     r"|agreement|majority|consensus)\b"
 )
-_NO_VOTE = {"", "NA", "NaN", "nan"}  # Most cells of a wide table, so they are passed over early.
 
 
 def find_annotators(columns: Sequence[Column]) -> list[Column]:
@@ -49,16 +48,13 @@ def find_annotators(columns: Sequence[Column]) -> list[Column]:
 
 
 def vote_cells(sheet: Sheet, columns: Sequence[Column]) -> VoteCells:
-    filled = [
-        (row, voter)
-        for voter, column in enumerate(columns)
-        for row, cell in enumerate(column.cells)
-        if cell not in _NO_VOTE
-    ]
-    rows, voters = np.array(filled, int).reshape(-1, 2).T
-    names = tuple(column.name for column in columns)
+    filled = [np.flatnonzero(column.is_filled) for column in columns]
+    rows, voters = np.concatenate(filled), np.repeat(range(len(columns)), list(map(len, filled)))
+    cells = [cell for c, at in zip(columns, filled, strict=True) for cell in c.cells_at(at)]
+    order = np.argsort(rows, kind="stable")
+    rows, voters, names = rows[order], voters[order], tuple(column.name for column in columns)
     return VoteCells(
-        cells=[columns[voter].cells[row] for row, voter in filled],
+        cells=np.array(cells, object)[order].tolist(),
         rows=rows,
         voters=voters,
         annotators=names,
@@ -85,4 +81,4 @@ def _holds_no_labels(column: Column) -> bool:
 
 
 def _is_sparse(column: Column) -> bool:
-    return 2 * sum(cell not in _NO_VOTE for cell in column.cells) < len(column.cells)
+    return bool(column.is_missing.mean() > 0.5)

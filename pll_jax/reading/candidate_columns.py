@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pll_jax._base.errors import InputError
-from pll_jax._base.text import counted, is_missing, listed, squeezed
+from pll_jax._base.text import counted, folded, listed, squeezed, tidy
 from pll_jax.reading import class_columns, roles
+from pll_jax.reading.abstentions import words_for_no_label
 from pll_jax.reading.class_columns import (
     PREFIX,
     Run,
@@ -60,9 +61,26 @@ class CandidateColumns(NamedTuple):
         if self.are_indicators:
             names = class_columns.class_names(self.columns, sheet.columns, known)
             return class_columns.as_sets(self.weights(sheet), names)
-        rows = zip(*(column.cells for column in self.columns), strict=True)
-        cells = [row[0] if len(row) == 1 else _joined(row, layout.separator) for row in rows]
+        cells = (
+            self.columns[0].cells if len(self.columns) == 1 else self._joined(sheet, layout, known)
+        )
         return read_label_sets(cells, layout, lambda row: sheet.place(self.columns[0], row), known)
+
+    def _joined(self, sheet: Sheet, layout: Layout, known: Sequence[str]) -> list[str]:
+        """A gap in one column must not end up in a set, where it would count as a class."""
+        parts = {cell: [tidy(cell)] for c in self.columns for cell in c.distinct if cell}
+
+        def place(cell: str) -> str:
+            column = next(column for column in self.columns if cell in column.distinct)
+            return sheet.place(column, column.cells.index(cell))
+
+        blanks = words_for_no_label(parts, [], layout.abstain, {*map(folded, known)}, None, place)
+        kept, mark = (
+            {cell for cell in parts if parts[cell][0] not in blanks},
+            layout.separator or "|",
+        )
+        rows = zip(*(column.cells for column in self.columns), strict=True)
+        return [mark.join(cell for cell in row if cell in kept) + mark for row in rows]
 
     def weights(self, sheet: Sheet) -> np.ndarray:
         return class_columns.read_weights(sheet, self.columns, marks_only=self.marks_only)
@@ -76,7 +94,8 @@ def find_candidates(sheet: Sheet, columns: Sequence[Column]) -> CandidateColumns
     raise (InputError if options else NoCandidatesError)(
         f"{sheet.path}: {problem if options else 'found no candidates'}. Name their column, with "
         "cells such as cat|dog, in --candidates_column, or a 0/1 column for each class in "
-        "--indicator_columns. Votes go in --annotator_columns or --votes. The columns are: "
+        "--indicator_columns. Votes go in --annotator_columns or --votes; where a row is one "
+        "vote, give --id_column, --worker_column and --candidates_column. The columns are: "
         f"{sheet.names()}."
     )
 
@@ -168,8 +187,3 @@ def _widened(marks: CandidateColumns, weighted: Sequence[Run]) -> CandidateColum
     # One more column may be a feature that counts something.
     around = _as_weights([r for r in wider if len(r) > len(marks.columns) + 1 or covers(r, 0.99)])
     return around[0] if around and not covers(marks.columns, 0.5) else marks
-
-
-def _joined(cells: Sequence[str], separator: str | None) -> str:
-    mark = separator or "|"
-    return mark.join(cell for cell in cells if not is_missing(cell)) + mark

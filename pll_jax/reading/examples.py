@@ -1,6 +1,7 @@
 """What was read from a file."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pll_jax.data.dataset import Dataset
 from pll_jax.labels.annotations import Annotations
 from pll_jax.reading.columns import ColumnEncoder
 from pll_jax.reading.raw_columns import RawKind
+from pll_jax.reading.row_keys import row_keys_of
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,6 +27,7 @@ class Examples:
     ids: list[str] | None = None
     id_name: str = "id"
     candidates: np.ndarray | None = None
+    annotations: Annotations | None = None  # Over the same classes as the candidates.
     notes: list[str]
 
     @property
@@ -46,11 +49,11 @@ class TrainingExamples(Examples):
     # A row whose true label is not known has -1.
     labels: np.ndarray | None = None
     only_true: list[str] = dataclasses.field(default_factory=list)
-    annotations: Annotations | None = None
     groups: np.ndarray | None = None
     test: Dataset | None = None
     roles: dict[str, str]  # Where each part was found, in words.
     source: dict[str, Any]  # What it takes to read new rows in the same way.
+    uncorrected: "TrainingExamples | None" = None  # As they were read, if corrections changed them.
 
     def __post_init__(self) -> None:
         if self.unlabelled.all():
@@ -62,11 +65,32 @@ class TrainingExamples(Examples):
             )
 
     @property
+    def has_features(self) -> bool:
+        """False for votes alone."""
+        return 0 not in self.features.shape[1:]
+
+    @functools.cached_property
+    def row_keys(self) -> list[str]:
+        """A digest of each row's id, features and given labels, wherever the row stands."""
+        if self.uncorrected:
+            return self.uncorrected.row_keys
+        given = self.candidates & ~self.unlabelled[:, None]
+        return row_keys_of(
+            self.ids, self.features, self.raw_columns, given, self.class_names, self.annotations
+        )
+
+    @property
     def is_fully_labelled(self) -> bool:
         return bool((self.candidates[~self.unlabelled].sum(axis=1) == 1).all())
 
     def dataset(self) -> Dataset:
         """If every row has exactly one candidate, and not from votes, that is its true label."""
+        if not self.has_features:
+            raise InputError(
+                f"{self.path} has votes but no features, so no classifier can be trained or "
+                "evaluated on it. pll-jax fit and pll_jax.aggregate find its labels from the votes "
+                "alone. For a classifier, give a table of features, and the votes in --votes."
+            )
         if self.raw_columns:
             raise InputError(
                 f"{self.path}: the photos or free text in {listed(self.raw_columns)} are not "

@@ -32,8 +32,8 @@ from pll_jax.reading.layout import Layout
 from pll_jax.reading.new_rows import read_new_rows
 from pll_jax.reading.raw_columns import RawKind
 from pll_jax.reading.sheet import Sheet, find_table, sheet_of
-from pll_jax.reading.training_rows import read_table
-from pll_jax.reading.vote_file import VOTE_NAMES, VoteFile
+from pll_jax.reading.training_rows import id_fields, read_table
+from pll_jax.reading.vote_file import ANNOTATORS, ITEMS, VOTE_NAMES, VoteFile
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 # In a folder, these count only if it has none of the above. They may be a program's side files.
@@ -54,12 +54,13 @@ def read_file(
             "--encoder=auto."
         )
     if isinstance(rows, pd.DataFrame):
+        rows, layout = _with_named_axes(rows, layout)
         content: Sheet | Variables = _filled_sheet(rows, path := Path("table"))
     else:
         if (path := _existing(rows)).is_dir():
             path = _table_in(path, besides=[layout.votes, layout.corrections])
         names = [*layout.candidates_column, *layout.indicator_columns]
-        names += [*layout.annotator_columns, *layout.text_columns]
+        names += [*layout.annotator_columns, *layout.text_columns, layout.worker_column or ""]
         known = CANDIDATE_NAMES | {"id"} | set(map(squeezed, names)) - {""}
         content = _content(path, layout, known)
     votes = _vote_file(layout)
@@ -71,7 +72,11 @@ def read_file(
             examples = ArrayFile(path, content, layout).training_rows(votes)
     given = (rows if isinstance(rows, pd.DataFrame) else path), layout.votes, layout.corrections
     files = tuple(_existing(file) for file in given if isinstance(file, str | os.PathLike))
-    examples = dataclasses.replace(examples, files=files)
+    # New rows may use the word too. Without one, the model's classes settle every label.
+    source = examples.source | ({"abstain": layout.abstain} if layout.abstain else {})
+    examples = dataclasses.replace(examples, files=files, source=source)
+    if isinstance(rows, pd.DataFrame) and not (examples.has_features or examples.ids):
+        examples = _with_index_as_ids(examples, rows.index)
     if layout.corrections is None:
         return examples
     known = CORRECTION_NAMES | {"id", squeezed(examples.id_name)}
@@ -98,7 +103,9 @@ def read_examples(
         raise InputError("--corrections is for a fit. New rows have no labels to correct.")
     if layout.votes is not None and class_names is None:
         raise InputError("The votes on new rows are their candidates. Add --use_candidates.")
-    layout = dataclasses.replace(layout, separator=layout.separator or source.get("separator"))
+    separator = layout.separator or source.get("separator")
+    abstain = source.get("abstain") if layout.abstain is None else layout.abstain
+    layout = dataclasses.replace(layout, separator=separator, abstain=abstain)
     if source.get("raw_columns"):
         columns = columns or ColumnEncoder([], [])
     expected = columns or (None if any_image_size else shape)
@@ -107,7 +114,37 @@ def read_examples(
     examples = _new_rows(rows, layout, source, expected, None)
     ids = {examples.id_name: examples.ids} if examples.ids else {}
     cells = votes.joined(ids, len(examples.features), examples.notes)
-    return dataclasses.replace(examples, candidates=cells.over_classes(layout, class_names))
+    candidates, annotations = cells.over_classes(layout, class_names)
+    return dataclasses.replace(examples, candidates=candidates, annotations=annotations)
+
+
+def _with_named_axes(frame: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Layout]:
+    """As a pivot leaves them: the columns' axis names the annotators, and the index the items."""
+    has_labels = layout.annotator_columns or layout.candidates_column or layout.votes is not None
+    if squeezed(str(frame.columns.name)) in ANNOTATORS and not has_labels:
+        named = {
+            layout.id_column,
+            layout.label_column,
+            *layout.feature_columns,
+            *layout.ignore_columns,
+        }
+        voters = [name for name in map(str, frame.columns) if name not in named]
+        layout = dataclasses.replace(layout, annotator_columns=voters)
+    name = frame.index.name
+    is_item = layout.votes is not None and squeezed(str(name)) in ("id", *ITEMS)
+    if name and name not in frame and (is_item or name == layout.id_column):
+        frame = frame.reset_index()
+    return frame, layout
+
+
+def _with_index_as_ids(examples: TrainingExamples, index: pd.Index) -> TrainingExamples:
+    is_default = index.name is None and index.equals(pd.RangeIndex(len(index)))
+    if is_default or len(index) != len(examples.candidates):
+        return examples
+    names = index.map(str) if index.nlevels > 1 else index
+    (column,) = sheet_of(pd.DataFrame({index.name or "id": names}), examples.path).columns
+    roles = examples.roles | {"id": "the index"}
+    return dataclasses.replace(examples, roles=roles, **id_fields(column, examples.notes))
 
 
 def _new_rows(
@@ -151,7 +188,7 @@ def _vote_file(layout: Layout) -> VoteFile | None:
     if layout.votes is None:
         return None
     own = Layout(encoding=layout.encoding)  # The sheet, header and delimiter are the data's alone.
-    return VoteFile(_second_table(layout.votes, "votes", own, VOTE_NAMES))
+    return VoteFile(_second_table(layout.votes, "votes", own, VOTE_NAMES), layout.worker_column)
 
 
 def _second_table(

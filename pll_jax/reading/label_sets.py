@@ -12,6 +12,7 @@ import numpy as np
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import require_few_classes
 from pll_jax._base.text import folded, is_missing, listed, tidy
+from pll_jax.reading.abstentions import named_abstentions, words_for_no_label
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.numbers import is_number
 
@@ -40,19 +41,34 @@ class LabelSets(NamedTuple):
 
 
 def read_label_sets(
-    cells: Sequence[str], layout: Layout, place: Callable[[int], str], known: Sequence[str] = ()
+    cells: Sequence[str],
+    layout: Layout,
+    place: Callable[[int], str],
+    known: Sequence[str] = (),
+    items: np.ndarray | None = None,
 ) -> LabelSets:
-    """`known` are the labels of a fitted model. They are never split, merged or blanked out."""
-    distinct, protected = list(dict.fromkeys(cells)), set(map(folded, known))
-    separator = layout.separator or _separator_of(c for c in distinct if folded(c) not in protected)
+    """`known` are the labels of a fitted model. They are never split or merged.
+
+    Where the cells are votes to learn from, `items` has the item of each.
+    """
+    counts, protected = collections.Counter(cells), set(map(folded, known))
+    distinct = list(counts)
+
+    def place_of(cell: str) -> str:
+        return place(cells.index(cell))
+
+    whole = protected | named_abstentions(layout.abstain)
+    separator = layout.separator or _separator_of(c for c in distinct if folded(c) not in whole)
     parts = {cell: _split_cell(cell, separator) for cell in distinct}
-    parts |= {cell: [tidy(cell)] for cell in distinct if folded(cell) in protected}
-    _refuse_bad_splits(parts, lambda cell: place(cells.index(cell)))
-    notes = _blank_out(parts, protected)
+    parts |= {cell: [tidy(cell)] for cell in distinct if cell and folded(cell) in whole}
+    _refuse_bad_splits(parts, place_of)
+    blanks = words_for_no_label(parts, cells, layout.abstain, protected, items, place_of)
+    parts = {cell: [label for label in row if label not in blanks] for cell, row in parts.items()}
+    notes = [f"Read {listed(map(repr, blanks))} as no label."] if blanks else []
     if not layout.separator:
-        notes += _split_further(parts, protected, lambda cell: place(cells.index(cell)))
+        notes += _split_further(parts, protected, place_of)
     spellings = collections.Counter[str]()
-    for cell, count in collections.Counter(cells).items():
+    for cell, count in counts.items():
         spellings.update(dict.fromkeys(parts[cell], count))
     # If one cell has two spellings, such as a|A, letter case is taken to matter.
     is_cased = any(len(set(map(folded, row))) < len(set(row)) for row in (*parts.values(), known))
@@ -66,7 +82,7 @@ def read_label_sets(
     masks, row_of = np.zeros((len(parts), len(names)), bool), {}
     for row, (cell, labels) in enumerate(parts.items()):
         masks[row, [index[key(label)] for label in labels]], row_of[cell] = True, row
-    return LabelSets(masks[[row_of[cell] for cell in cells]], names, separator, notes)
+    return LabelSets(masks[np.fromiter(map(row_of.get, cells), int)], names, separator, notes)
 
 
 def separation(sample: Sequence[str]) -> int:
@@ -168,29 +184,6 @@ def _refuse_bad_splits(parts: dict[str, list[str]], place: Callable[[str], str])
                 f"{place(cell)}: {cell!r} would be split inside its brackets. Write it as in "
                 "cat|dog, or give --separator."
             )
-
-
-def _blank_out(parts: dict[str, list[str]], protected: set[str]) -> list[str]:
-    """Empties cells such as NA, unless a set lists that text too. "None" may be a class."""
-    accompanied = {folded(label) for row in parts.values() if len(row) > 1 for label in row}
-    blanks = [
-        cell
-        for cell in parts
-        if cell and is_missing(cell) and folded(cell) not in accompanied | protected | {"none"}
-    ]
-    if _minus_one_is_no_label(parts, accompanied | protected, is_known=bool(protected)):
-        blanks += [cell for cell in parts if parts[cell] == ["-1"]]
-    parts.update(dict.fromkeys(blanks, []))  # noqa: RUF024
-    return [f"Read {listed(map(repr, blanks))} as no label."] if blanks else []
-
-
-def _minus_one_is_no_label(parts: dict[str, list[str]], sure: set[str], *, is_known: bool) -> bool:
-    """It is a class in a set, beside other negative ones, and in the scales -1, 1 and -1, 0, 1."""
-    labels = {label for row in parts.values() for label in row}
-    others = {label for label in labels if label != "-1" and not is_missing(label)}
-    is_scale = not sure and (len(others) < 2 or others <= {"0", "1", "+1"})
-    has_negative = any(re.match(r"-\d", label) for label in others)
-    return "-1" not in sure and (is_known or not (is_scale or has_negative))
 
 
 def are_parted_by_spaces(sample: Sequence[str]) -> bool:

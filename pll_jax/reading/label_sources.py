@@ -91,9 +91,9 @@ def _from_candidates(sheet: Sheet, layout: Layout, candidates: CandidateColumns)
 def _from_votes(
     sheet: Sheet, layout: Layout, votes: VoteCells, replaced: CandidateColumns | None
 ) -> TableLabels:
-    own = replaced.read(sheet, layout) if replaced else None
+    own = replaced.read(sheet, layout) if replaced and votes.is_separate else None
     found = votes.read(layout, own.class_names if own else ())
-    if own and votes.is_separate:
+    if own:
         sheet.notes.append(f"The votes replace the candidates in {replaced}, where a row has any.")
     annotations, sets = found.filled_with(own.mask) if own else found
     columns = list(replaced.columns) if replaced else []

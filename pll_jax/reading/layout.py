@@ -30,11 +30,18 @@ class Layout:
     votes: "PathLike | pd.DataFrame | None" = _option(
         "A file with one row a vote: the item's id, the annotator and the label."
     )
+    worker_column: str | None = _option("Who voted, where a row is one vote.")
+    abstain: str | None = _option(
+        "The label that means no vote. With an empty value, every label is a class."
+    )
+    single_label: bool = _option(
+        "Each item has one true label, even if its annotators agree on several.", False, bool
+    )
     corrections: "PathLike | pd.DataFrame | None" = _option(
-        "The labels.csv of an earlier fit. The rows that you changed or checked are certain."
+        "A fit's review.csv or labels.csv. The rows that you settled there are certain."
     )
     label_column: str | None = _option("The true labels. They only score a finished model.")
-    id_column: str | None = _option("The column that identifies a row.")
+    id_column: str | None = _option("The column that identifies a row, or a vote's item.")
     group_column: str | None = _option("Rows that agree in it are never split between folds.")
     feature_columns: Names = _option("The features; by default, all other columns.", ())
     ignore_columns: Names = _option("Columns to leave out.", ())
@@ -55,6 +62,8 @@ class Layout:
             if field.default == () and isinstance(value, str):
                 names = next(csv.reader([value], skipinitialspace=True), [])
                 object.__setattr__(self, field.name, tuple(filter(None, names)))
+        if self.abstain is not None:  # In Python, -1 comes as a number.
+            object.__setattr__(self, "abstain", str(self.abstain))
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n '):
@@ -67,6 +76,8 @@ class Layout:
             raise InputError("Give candidates_column or indicator_columns, not both.")
         if self.annotator_columns and self.votes is not None:
             raise InputError("Give annotator_columns or votes, not both.")
+        if self.annotator_columns and self.worker_column:
+            raise InputError("Give annotator_columns or worker_column, not both.")
 
     def encoder_for(self, given: str | None, methods: Sequence[object]) -> str:
         """Unless one is `given`, ``auto`` has an encoder, and named methods learn from pixels."""

@@ -1,6 +1,7 @@
 """Reads a sheet of new examples in the way that a model's training rows were read."""
 
 import collections
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import raw_column_as_in_training, with_raw_columns
 from pll_jax.reading.sheet import Column, Sheet
 from pll_jax.reading.training_rows import id_fields
+from pll_jax.reading.votes import VoteCells
 
 
 def read_new_rows(
@@ -35,9 +37,11 @@ def read_new_rows(
     """
     features: pd.DataFrame | np.ndarray | list[str]
     kinds = dict(source.get("raw_columns") or {})
-    if source.get("joined"):
+    votes = None
+    if source.get("joined") or layout.worker_column:
         inputs = expected.names if isinstance(expected, ColumnEncoder) else []
-        sheet = _joined(sheet, layout, source, [*inputs, *kinds, source.get("images")])
+        inputs = [*inputs, *kinds, source.get("images") or ""]
+        sheet, votes = _joined(sheet, layout, source, inputs, class_names or ())
     if isinstance(expected, ColumnEncoder):
         positions = expected.find([column.name for column in sheet.columns], sheet.path)
         used = [sheet.columns[position] for position in positions]
@@ -67,8 +71,10 @@ def read_new_rows(
     given = layout.candidates_column or layout.indicator_columns
     names, mask = given or source.get("candidates", ["candidates"]), None
     annotators = [] if given else _annotators(sheet, layout, source)
-    if class_names is not None and annotators:
-        mask = vote_cells(sheet, annotators).over_classes(layout, class_names)
+    annotations = None
+    if class_names is not None and (votes or annotators):
+        votes = votes or vote_cells(sheet, annotators)
+        mask, annotations = votes.over_classes(layout, class_names)
     elif class_names is not None:
         are_indicators = bool(layout.indicator_columns if given else source.get("indicators"))
         columns = list(map(sheet.column, names))
@@ -78,23 +84,41 @@ def read_new_rows(
         sheet.notes.append("The file's candidates are not used. The option use_candidates would.")
     fields = id_fields(next(filter(None, ids), None), sheet.notes)
     return Examples(
-        features=features, raw_columns=kinds, candidates=mask, notes=sheet.notes, **fields
+        features=features,
+        raw_columns=kinds,
+        candidates=mask,
+        annotations=annotations,
+        notes=sheet.notes,
+        **fields,
     )
 
 
 def _joined(
-    sheet: Sheet, layout: Layout, source: Mapping[str, Any], inputs: Sequence[str | None]
-) -> Sheet:
+    sheet: Sheet,
+    layout: Layout,
+    source: Mapping[str, Any],
+    inputs: Sequence[str],
+    known: Sequence[str],
+) -> tuple[Sheet, VoteCells | None]:
     """A row for each item, where the new rows are votes as the training rows were."""
     named = {
         "feature_columns": inputs,
         "candidates_column": layout.candidates_column or source.get("candidates", []),
         "id_column": [layout.id_column or source.get("id")],
+        "worker_column": [
+            None if layout.votes is not None else layout.worker_column or source.get("worker")
+        ],
     }
     given = collections.defaultdict[str, list[Column]](list)
     for option, names in named.items():
         given[option] = [column for name in names if name and (column := sheet.find(name))]
-    return by_item(sheet, layout, given).sheet if given["candidates_column"] else sheet
+    if not given["candidates_column"]:
+        return sheet, None
+    # Without a model's classes the labels go unused, so none is in doubt.
+    export = by_item(
+        sheet, layout if known else dataclasses.replace(layout, abstain=""), given, known
+    )
+    return export.sheet, export.votes
 
 
 def _annotators(sheet: Sheet, layout: Layout, source: Mapping[str, Any]) -> list[Column]:

@@ -16,6 +16,7 @@ _TRUTH = re.compile(
 )
 # Alone, these may also be the name of a class.
 _TRUTH_WORDS = {"true", "gold", "actual", "correct", "real"}
+TARGET_NAMES = LABEL_NAMES | _TRUTH_WORDS | {"y"}
 _ID_WORDS = {"id", "uuid", "guid", "identifier"}
 _ID_NAME = re.compile(
     r".*(id|no|nr|number|code|key)|index|idx|row|(file)?name|file|path|sample|specimen|subject|record"
@@ -24,7 +25,7 @@ _ID_NAME = re.compile(
 
 def is_named_as_truth(column: Column) -> bool:
     """Whether its name suggests true labels. A measurement like true_airspeed does not count."""
-    is_measured = column.is_numeric and not all(map(_is_whole, column.sample))
+    is_measured = column.is_numeric and not all(map(is_whole, column.sample))
     return bool(_TRUTH.fullmatch(" ".join(words(column.name)))) and not is_measured
 
 
@@ -69,13 +70,13 @@ def find_ids(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
     for column in (column for column in columns if column.sample):
         name, is_first = words(column.name), column is sheet.columns[0]
         is_exported = (is_first and not column.is_named) or column.name in ("Unnamed: 0", "#")
-        is_whole = all(map(_is_whole, column.sample))
+        are_whole = all(map(is_whole, column.sample))
         if _ID_WORDS & {*name[:1], *name[-1:]} or is_exported:
             ranks[column] = (name != ["id"], not column.is_distinct, is_exported)
-        elif (is_whole or not column.is_numeric) and column.is_distinct:
-            is_counter = is_whole and len(sheet) >= 10 and _counts_rows(column, is_first)
-            if is_counter or _ID_NAME.fullmatch("".join(name)) or (is_first and not is_whole):
-                ranks[column] = (True, False, is_whole)
+        elif (are_whole or not column.is_numeric) and column.is_distinct:
+            is_counter = are_whole and len(sheet) >= 10 and _counts_rows(column, is_first)
+            if is_counter or _ID_NAME.fullmatch("".join(name)) or (is_first and not are_whole):
+                ranks[column] = (True, False, are_whole)
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -97,7 +98,7 @@ def _beats_chance(
 
 def _codes_the_class(column: Column, mask: np.ndarray) -> bool:
     """Whether it is named like a label, and each of its few values goes with one candidate."""
-    if not (LABEL_NAMES | _TRUTH_WORDS | {"y"}) & set(words(column.name)):
+    if not TARGET_NAMES & set(words(column.name)):
         return False
     values, value_of = np.unique(column.cells, return_inverse=True)
     if not 1 < len(values) <= mask.shape[1] + 1:
@@ -106,7 +107,7 @@ def _codes_the_class(column: Column, mask: np.ndarray) -> bool:
     return bool(covered >= 0.9 * mask.any(axis=1).sum())
 
 
-def _is_whole(cell: str) -> bool:
+def is_whole(cell: str) -> bool:
     return folded(cell).isdecimal()
 
 

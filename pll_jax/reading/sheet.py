@@ -23,6 +23,7 @@ from pll_jax.reading.free_text import is_free_text
 from pll_jax.reading.numbers import is_number, unit_of, without_unit
 
 _TOP_ROWS, _SAMPLE_ROWS, _BOTTOM_ROWS = 30, 200, 10
+_HASHABLE = {"string", "categorical", "integer", "floating", "boolean", "empty"}
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|mean|average|median|sd|std|min|max|count)"
     r"( ?\(.*\))?:?",
@@ -42,7 +43,10 @@ class Column:
 
     @functools.cached_property
     def cells(self) -> list[str]:
-        return as_cells(self.texts)
+        return self.cells_at(slice(None))
+
+    def cells_at(self, rows: np.ndarray | slice) -> list[str]:
+        return np.array(self.distinct, object)[self.codes[rows]].tolist()
 
     def head(self, count: int) -> list[str]:
         return as_cells(self.texts[:count])
@@ -59,9 +63,18 @@ class Column:
     def is_missing(self) -> np.ndarray:
         return np.asarray(pc.is_in(pc.ascii_lower(self.texts), as_texts(list(MISSING))))
 
+    @property
+    def is_filled(self) -> np.ndarray:
+        return np.asarray(pc.not_equal(self.texts, ""))
+
+    @functools.cached_property
+    def distinct(self) -> list[str]:
+        """In the order in which they first appear."""
+        return as_cells(self.texts.unique())
+
     @functools.cached_property
     def codes(self) -> np.ndarray:
-        """A number for each distinct cell."""
+        """Each cell's position in `distinct`."""
         return np.asarray(self.texts.dictionary_encode().indices)
 
     @property
@@ -135,7 +148,7 @@ def find_table(
         Column(tidy(name) or f"column_{at + 1}", body.column(at), is_named=bool(name))
         for at, name in enumerate(header)
     ]
-    columns = [column for column in columns if column.is_named or any(column.cells)]
+    columns = [column for column in columns if column.is_named or column.is_filled.any()]
     names = sorted(column.name for column in columns)
     if twice := next((a for a, b in itertools.pairwise(names) if a == b), None):
         raise InputError(
@@ -160,9 +173,14 @@ def sheet_of(frame: pd.DataFrame, name: Path) -> Sheet:
         return str(value).replace(TYPED, "").encode(errors="replace").decode()
 
     def texts(cells: pd.Series) -> Any:
-        if cells.dtype not in (np.float32, np.float64):
+        if cells.dtype in (np.float32, np.float64, np.int32, np.int64):
+            numbers = cells.to_numpy(float if cells.dtype.kind == "f" else None)
+        elif pd.api.types.infer_dtype(cells) in _HASHABLE:
+            codes, values = pd.factorize(cells)
+            return as_texts(["", *map(text, values)]).take(codes + 1)
+        else:
             return as_texts(list(map(text, cells)))
-        digits = pa.array(cells.to_numpy(float), from_pandas=True).cast(pa.large_string())
+        digits = pa.array(numbers, from_pandas=True).cast(pa.large_string())
         return pc.utf8_replace_slice(digits, 0, 0, TYPED).fill_null("")
 
     columns = [Column(str(title), texts(cells), True) for title, cells in frame.items()]

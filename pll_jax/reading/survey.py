@@ -112,6 +112,8 @@ def _with_lookalike(name: str, others: Sequence[str]) -> str:
 
 def _feature_warnings(examples: TrainingExamples) -> list[str]:
     features, mask = examples.features, examples.candidates
+    if not examples.has_features:
+        return []
     if not isinstance(features, pd.DataFrame):
         is_constant = all(np.array_equal(row, features[0], equal_nan=True) for row in features)
         return [_ALL_CONSTANT] * is_constant

@@ -1,6 +1,7 @@
 """Reads a sheet as examples with candidate labels."""
 
 import collections
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import MOST_VALUES, require_at_most
-from pll_jax._base.text import folded, is_missing, listed, tidy, words
+from pll_jax._base.text import folded, is_missing, listed, squeezed, tidy, words
 from pll_jax.reading import image_lists, roles
 from pll_jax.reading.columns import ColumnEncoder
 from pll_jax.reading.examples import TrainingExamples
@@ -21,7 +22,7 @@ from pll_jax.reading.label_sources import read_labels
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import RawKind, holds_text, with_raw_columns
 from pll_jax.reading.sheet import Column, Sheet
-from pll_jax.reading.vote_file import VoteFile
+from pll_jax.reading.vote_file import ITEMS, VoteFile
 
 _IMAGE_PROBES = 20
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "file", "filename"}
@@ -45,7 +46,15 @@ def read_table(
     sheet: Sheet, layout: Layout, votes: VoteFile | None, *, pretrained: bool
 ) -> TrainingExamples:
     num_rows = len(sheet)
-    sheet, layout, vote_cells, bookkeeping = by_item(sheet, layout, _named_columns(sheet, layout))
+    if votes:  # The annotators' column is in their file.
+        layout = dataclasses.replace(layout, worker_column=None)
+    export = by_item(sheet, layout, _named_columns(sheet, layout))
+    sheet, layout, vote_cells, bookkeeping, item = export
+    if layout.worker_column and not vote_cells:
+        raise InputError(
+            f"{sheet.path}: --worker_column needs one column of labels. Name it in "
+            f"--candidates_column, and the item's in --id_column. The columns are: {sheet.names()}."
+        )
     given, notes = _named_columns(sheet, layout), sheet.notes
     taken = {column for columns in given.values() for column in columns}
     unused = [column for column in sheet.columns if column not in {*taken, *bookkeeping}]
@@ -61,14 +70,18 @@ def read_table(
     found = read_labels(sheet, layout, given, unused, vote_cells)
     claim(found.columns)
     sets, unlabelled = found.sets, found.sets.mask.sum(axis=1) == 0
+    has_votes = bool(vote_cells or "annotators" in found.source)
+    if has_votes and not given["id_column"]:
+        given["id_column"] = claim(_named_items(unused))
 
     truth, giveaways = map(claim, roles.find_true_labels(unused, sets))
     if given["label_column"]:
         truth, giveaways = given["label_column"], truth + giveaways
     texts = claim(_text_columns(given, unused)) if pretrained else []
-    images = _image_column(sheet, given["feature_columns"] or unused)
+    images = _image_column(sheet, given["feature_columns"] or unused, has_votes=has_votes)
     if not (unused or texts or given["feature_columns"] or given["categorical_columns"]):
-        images = _image_column(sheet, given["id_column"])  # There is nothing else to learn from.
+        # There is nothing else to learn from.
+        images = _image_column(sheet, given["id_column"], has_votes=has_votes)
     ids = given["id_column"] + claim(roles.find_ids(sheet, [c for c in unused if c not in images]))
     others = [*texts, *(column for column in unused if column not in images)]
     images = images or _bare_image_column(sheet, given["feature_columns"] or ids + unused, others)
@@ -81,6 +94,13 @@ def read_table(
     features = _features(
         sheet, layout, given, chosen, images, texts, left_out, pretrained=pretrained
     )
+    if not features.values.shape[1]:
+        _require_votes(sheet, has_votes=has_votes, pretrained=pretrained)
+        id_column = id_column or item
+    if "annotators" in found.source and not (given["feature_columns"] or images or texts):
+        unnamed = [c for c in truth + giveaways if c not in given["label_column"]]
+        used = [c for c in unused if c not in left_out]
+        _refuse_unclear_columns(sheet, used, unnamed, sets, has_id=bool(id_column))
     if left_out:
         reasons = (f"{column.name} ({reason})" for column, reason in left_out.items())
         notes.append(f"Not used as features: {listed(reasons)}. --feature_columns overrides that.")
@@ -116,6 +136,7 @@ def read_table(
             "notations": {column.name: notation for column, notation in features.notations.items()},
             "separator": layout.separator,
             **({"joined": True} if len(sheet) < num_rows else {}),
+            **({"worker": layout.worker_column} if layout.worker_column else {}),
             **({"white": features.white} if features.white != FULL_WHITE else {}),
             **({"raw_columns": features.raw_columns} if features.raw_columns else {}),
         },
@@ -141,6 +162,58 @@ def _shared_ids(columns: Sequence[Column], votes: VoteFile) -> list[Column]:
     """A column such as task, which the votes have too, is the id wherever it stands."""
     shared = [c for c in columns if votes.has_item_column(c.name) and not is_input(c)]
     return [column for column in shared if column.is_distinct][:1]
+
+
+def _named_items(columns: Sequence[Column]) -> list[Column]:
+    """Beside votes, a column such as item is the id, whatever numbers it holds."""
+    named = [c for c in columns if squeezed(c.name) in ITEMS and c.is_distinct and not is_input(c)]
+    has_id = any("id" in words(column.name) and column not in named for column in columns)
+    whole = [c for c in named if not c.is_numeric or all(map(roles.is_whole, c.sample))]
+    return [] if has_id else whole[:1]
+
+
+def _require_votes(sheet: Sheet, *, has_votes: bool, pretrained: bool) -> None:
+    """Of a table without features."""
+    cure = "Name them in --feature_columns, or put the images beside the table."
+    if pretrained:
+        cure += " Name free text in --text_columns."
+    elif any(map(holds_text, sheet.columns)):
+        cure = "Its free text needs a pretrained encoder (--encoder=auto)."
+        sheet.notes.append(f"Only the votes are used. {cure}")
+    if not has_votes:
+        raise InputError(
+            f"{sheet.path} has no column of features to learn from. {cure} Votes need none: name "
+            f"their --worker_column or --annotator_columns. The columns are: {sheet.names()}."
+        )
+
+
+def _refuse_unclear_columns(
+    sheet: Sheet,
+    features: Sequence[Column],
+    truths: Sequence[Column],
+    sets: LabelSets,
+    *,
+    has_id: bool,
+) -> None:
+    """Beside annotators' columns, what would be the only features may be more votes or the item."""
+    voters = [
+        column
+        for column in [*features, *truths]
+        if (positions_of(column.sample, sets.class_names) >= 0).all()
+        and not (roles.is_named_as_truth(column) or squeezed(column.name) in roles.TARGET_NAMES)
+    ]
+    if voters and {*features} <= {*voters}:
+        raise InputError(
+            f"{sheet.path}: {listed(c.name for c in voters)} may hold votes too. Name all voters in "
+            "--annotator_columns, true labels in --label_column, and the rest in --feature_columns "
+            "or --ignore_columns."
+        )
+    if len(features) == 1 and not has_id and (only := features[0]).is_distinct:
+        if all(map(roles.is_whole, only.sample)):
+            raise InputError(
+                f"{sheet.path}: {only.name} may be the item's id or its only feature. Name it in "
+                "--id_column or --feature_columns."
+            )
 
 
 def _key_columns(
@@ -183,23 +256,15 @@ def _features(
         raw[column.name], kinds[column.name] = files.paths, "images"
     frame, encoder, notations = _frame(sheet, ordinary, given, left_out, layout)
     if not (encoder.names or raw):
-        cure = "Name them in --feature_columns, or put the images beside the table."
-        if pretrained:
-            cure += " Name free text in --text_columns."
-        elif any(map(holds_text, sheet.columns)):
-            cure = "Its free text needs a pretrained encoder (--encoder=auto)."
-        raise InputError(
-            f"{sheet.path} has no column of features to learn from. {cure} The columns are: "
-            f"{sheet.names()}."
-        )
+        return _Features(pd.DataFrame(index=range(len(sheet))), {}, {}, "none")
     sheet.notes.extend(encoder.remarks(frame))
     parts = [f"{'free text' if kinds[name] == 'text' else 'photos'} in {name}" for name in raw]
     description = "; ".join(filter(None, [*parts, encoder.describe()]))
     return _Features(with_raw_columns(frame, raw) if raw else frame, kinds, notations, description)
 
 
-def _image_column(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
-    """The column that lists images, if any. Missing images are ignored if there are numbers."""
+def _image_column(sheet: Sheet, columns: Sequence[Column], *, has_votes: bool) -> list[Column]:
+    """The column that lists images, if any. Missing ones are ignored beside numbers or votes."""
     named = [column for column in columns if image_lists.names_images(column)]
     present = [c for c in named if any(image_lists.locate(sheet, c.sample[:_IMAGE_PROBES]))]
     others = set(columns) - set(roles.find_ids(sheet, columns))
@@ -208,7 +273,7 @@ def _image_column(sheet: Sheet, columns: Sequence[Column]) -> list[Column]:
             f"{sheet.path}: {listed(c.name for c in present)} all list images. Choose one with "
             "--feature_columns."
         )
-    if named and not present and any(column.is_numeric for column in others):
+    if named and not present and (has_votes or any(c.is_numeric for c in others)):
         sheet.notes.append(f"The images that {named[0].name} lists are not beside the table.")
         return []
     return present or named[:1]

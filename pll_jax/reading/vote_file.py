@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.text import counted, folded, listed, numbered, squeezed, tidy
@@ -24,10 +25,15 @@ ITEMS = _names(
     "|unit|clip|text|sentence|row|path|url|index",
     ("id", "", "name", "path", "url", "number"),
 )
-ANNOTATORS = _names(
-    "worker|annotator|rater|coder|labeler|labeller|completedby|user|judge|reviewer|grader|expert"
-    "|observer|contributor|performer|participant|voter|annotatedby|labeledby|createdby",
-    ("id", "", "name", "email"),
+_ENDINGS = ("id", "", "name", "email")
+# These can hardly be anything but who gave the label.
+SURE_ANNOTATORS = _names(
+    "worker|annotator|rater|coder|labeler|labeller|turker|completedby", _ENDINGS
+)
+ANNOTATORS = SURE_ANNOTATORS + _names(
+    "user|judge|reviewer|grader|expert|observer|contributor|performer|participant|voter"
+    "|annotatedby|labeledby|createdby|assessor",
+    _ENDINGS,
 )
 LABELS = _names(
     "label|answer|response|choice|vote|annotation|class|category|rating|judgment|judgement|tag"
@@ -40,8 +46,9 @@ _PREFIX = re.compile(r"(input|output|answer|assignment)[.:]", re.IGNORECASE)
 
 
 class VoteFile:
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, worker_column: str | None) -> None:
         self.sheet = sheet
+        self.workers = [sheet.column(worker_column)] if worker_column else []
 
     def has_item_column(self, name: str) -> bool:
         """Whether the votes have a column of this name, and it is a usual one for items."""
@@ -53,7 +60,7 @@ class VoteFile:
         """`ids` has the data's columns that may name its rows. Without any, rows count from 1."""
         sheet, (items, annotator, label) = self.sheet, self._columns(list(ids))
         item, target, rows = self._best_join(items, ids, num_rows)
-        is_vote = np.array(list(map(bool, label.cells)))
+        is_vote = label.is_filled
         if doubtful := np.flatnonzero(is_vote & (rows == AMBIGUOUS)).tolist():
             raise InputError(
                 f"{sheet.place(item, doubtful[0])}: {item.cells[doubtful[0]]!r} fits several rows "
@@ -66,10 +73,10 @@ class VoteFile:
                 f"Left out {counted(len(unknown), 'vote')} for items that the data lacks: "
                 f"{_examples(unknown)}."
             )
-        kept = np.flatnonzero(is_vote & (rows >= 0)).tolist()
+        kept = np.flatnonzero(is_vote & (rows >= 0))
         annotators, voters = voters_in(sheet, annotator, kept)
         return VoteCells(
-            cells=[without_exponent(label.cells[at]) for at in kept],
+            cells=labels_at(label, kept),
             rows=rows[kept],
             voters=voters,
             annotators=annotators,
@@ -81,7 +88,7 @@ class VoteFile:
 
     def _columns(self, id_names: Sequence[str]) -> tuple[list[Column], Column, Column]:
         """The columns that may name the item, the annotator's column, and the label's."""
-        columns = self.sheet.columns
+        columns = [column for column in self.sheet.columns if column not in self.workers]
 
         def named(names: Sequence[str], taken: Sequence[Column] = ()) -> list[Column]:
             bare = {c: bare_name(c) for c in columns if c not in taken}
@@ -90,10 +97,11 @@ class VoteFile:
         own = [name for name in map(squeezed, id_names) if name != "id"]
         items = named([*own, *ITEMS])
         # Beside a task column, an id that never repeats is the vote's own.
-        items += [c for c in named(["id"]) if not items or len(set(c.cells)) < len(c.cells)]
+        items += [c for c in named(["id"]) if not items or not c.is_distinct]
         answers = [c for c in columns if re.match(r"(?i)(answer|output)[.:]", c.name)]
         label = named(LABELS, items)[:1] or answers * (len(answers) == 1)
-        found = {"item": items, "annotator": named(ANNOTATORS, items)[:1], "label": label}
+        annotator = self.workers or named(ANNOTATORS, items)[:1]
+        found = {"item": items, "annotator": annotator, "label": label}
         absent = [role for role in found if not found[role]]
         rest = [c for c in columns if c.is_named and not any(c in f for f in found.values())]
         if len(absent) == len(rest) == 1 and len(columns) <= 4:
@@ -101,7 +109,8 @@ class VoteFile:
         if absent:
             raise InputError(
                 f"{self.sheet.path}: found no column for the {' or the '.join(absent)} of a vote. "
-                f"Name the columns task, worker and label. They are: {self.sheet.names()}."
+                "Name the columns task, worker and label, or give the annotator's in "
+                f"--worker_column. They are: {self.sheet.names()}."
             )
         return found["item"], found["annotator"][0], found["label"][0]
 
@@ -114,7 +123,7 @@ class VoteFile:
         for item in items:
             namesake = f"column {item.name}"
             for target in sorted(targets, key=lambda name: squeezed(name) != squeezed(namesake)):
-                rows = rows_of(item.cells, targets[target])
+                rows = rows_of(item.distinct, targets[target])[item.codes]
                 if 2 * (rows != UNKNOWN).sum() >= len(rows):
                     self._refuse_count_from_zero(item, rows, targets[target], has_ids=bool(ids))
                     return item, target, rows
@@ -130,7 +139,8 @@ class VoteFile:
     def _refuse_count_from_zero(
         self, item: Column, rows: np.ndarray, ids: Sequence[str], *, has_ids: bool
     ) -> None:
-        zeros = np.flatnonzero((rows == UNKNOWN) & (rows_of(item.cells, ["0"]) == 0)).tolist()
+        strays = np.flatnonzero(rows == UNKNOWN)
+        zeros = strays[rows_of(item.cells_at(strays), ["0"]) == 0].tolist()
         if not zeros or (by_number := rows_of(numbered(len(ids), first=1), ids)).min() < 0:
             return
         if not has_ids or by_number[-1] not in rows:
@@ -144,19 +154,22 @@ def bare_name(column: Column) -> str:
     return squeezed(_PREFIX.sub("", column.name))
 
 
-def voters_in(
-    sheet: Sheet, column: Column, rows: Sequence[int]
-) -> tuple[tuple[str, ...], np.ndarray]:
+def labels_at(column: Column, rows: np.ndarray) -> list[str]:
+    labels = np.array(list(map(without_exponent, column.distinct)), object)
+    return labels[column.codes[rows]].tolist()
+
+
+def voters_in(sheet: Sheet, column: Column, rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
     """The annotators of these rows, and each row's position among them."""
-    cells = [column.cells[at] for at in rows]
-    if "" in cells:
-        place = sheet.place(column, rows[cells.index("")])
+    if len(empty := rows[~column.is_filled[rows]]):
+        place = sheet.place(column, empty[0])
         raise InputError(f"{place}: the annotator is empty. Give every vote one.")
-    keys = {cell: folded(cell) for cell in dict.fromkeys(cells)}
-    spelling = {key: tidy(cell) for cell, key in reversed(keys.items())}
+    voters, codes = pd.factorize(column.codes[rows])
+    cells = [column.distinct[code] for code in codes]
+    spelling = {folded(cell): tidy(cell) for cell in reversed(cells)}
     names = tuple(sorted(spelling.values(), key=natural_order))
     position = {folded(name): at for at, name in enumerate(names)}
-    return names, np.array([position[keys[cell]] for cell in cells], int)
+    return names, np.array([position[folded(cell)] for cell in cells], int)[voters]
 
 
 def _examples(cells: Sequence[str]) -> str:

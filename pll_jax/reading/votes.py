@@ -13,6 +13,8 @@ from pll_jax.labels.annotations import Annotations
 from pll_jax.reading.label_sets import LabelSets, over_classes, positions_of, read_label_sets
 from pll_jax.reading.layout import Layout
 
+_LEAST_ITEMS, _BEYOND_CHANCE = 5, 0.3
+
 
 class VoteCells(NamedTuple):
     """The cells in which annotators gave labels, with the row and the annotator of each."""
@@ -24,11 +26,12 @@ class VoteCells(NamedTuple):
     num_rows: int
     place: Callable[[int], str]
     origin: str  # In words.
-    is_separate: bool = True  # Whether the table's candidates are anything but their union.
+    is_separate: bool = True  # False if they came from the table's column of candidates.
 
     def read(self, layout: Layout, known: Sequence[str] = ()) -> "Votes":
         """The `known` classes keep their order and names. Other labels come after them."""
-        sets = read_label_sets(self.cells, layout, self.place, known) if self.cells else None
+        cells = self.cells
+        sets = read_label_sets(cells, layout, self.place, known, self.rows) if cells else None
         if sets is None or not sets.mask.any():
             raise InputError(f"No row has a label in {self.origin}.")
         positions = positions_of(sets.class_names, known)
@@ -41,26 +44,39 @@ class VoteCells(NamedTuple):
                 "--ignore_columns."
             )
         positions[is_new] = len(known) + np.arange(len(new))
-        names, (entries, labels) = [*known, *new], np.nonzero(sets.mask)
-        annotations = annotations_of(
-            self.rows[entries],
-            self.voters[entries],
-            positions[labels],
-            annotators=self.annotators,
-            shape=(self.num_rows, len(names)),
-        )
+        names = [*known, *new]
+        annotations = self._annotations(sets.mask, positions, len(names))
+        if not layout.single_label and _looks_multi_label(annotations):
+            raise InputError(
+                f"The task looks multi-label: for most items, the annotators in {self.origin} agree "
+                "on several labels, and a fit would pick just one. Fit each label on its own, with "
+                "votes of yes or no. If an item does have one true label, give --single_label."
+            )
         remarks = [f"Only the votes have {listed(map(repr, new))}."] if known and new else []
         notes = sets.notes + remarks
         return Votes(annotations, LabelSets(union_of(annotations), names, sets.separator, notes))
 
-    def over_classes(self, layout: Layout, class_names: Sequence[str]) -> np.ndarray:
-        """Each row's union over a model's classes. A row without votes gets every class."""
-        mask = np.zeros((self.num_rows, len(class_names)), bool)
+    def over_classes(
+        self, layout: Layout, class_names: Sequence[str]
+    ) -> tuple[np.ndarray, Annotations]:
+        """Each row's union over a model's classes (all of them without a vote), and the votes."""
+        mask = np.zeros((0, len(class_names)), bool)
         if self.cells:
             sets = read_label_sets(self.cells, layout, self.place, class_names)
-            is_vote = sets.mask.any(axis=1, keepdims=True)
-            np.logical_or.at(mask, self.rows, over_classes(sets, class_names, self.place) & is_vote)
-        return mask | ~mask.any(axis=1, keepdims=True)
+            mask = over_classes(sets, class_names, self.place) & sets.mask.any(axis=1)[:, None]
+        annotations = self._annotations(mask, np.arange(len(class_names)), len(class_names))
+        union = union_of(annotations)
+        return union | ~union.any(axis=1, keepdims=True), annotations
+
+    def _annotations(self, mask: np.ndarray, classes: np.ndarray, num_classes: int) -> Annotations:
+        entries, labels = np.nonzero(mask)
+        return annotations_of(
+            self.rows[entries],
+            self.voters[entries],
+            classes[labels],
+            annotators=self.annotators,
+            shape=(self.num_rows, num_classes),
+        )
 
 
 class Votes(NamedTuple):
@@ -94,6 +110,24 @@ def annotations_of(
         voters=pairs % len(annotators),
         votes=votes,
     )
+
+
+def _looks_multi_label(annotations: Annotations) -> bool:
+    """Whether most items have two labels with a majority each, which chance does not explain."""
+    votes, labels = np.nonzero(annotations.votes)
+    if len(votes) == len(annotations.votes):
+        return False
+    num_classes, voters = annotations.votes.shape[1], np.bincount(annotations.rows)
+    pairs, counts = np.unique(annotations.rows[votes] * num_classes + labels, return_counts=True)
+    rows = pairs // num_classes
+    agreed = np.bincount(rows[(counts > 1) & (2 * counts > voters[rows])])
+    if (agreed > 1).sum() < max((voters > 1).sum() // 2 + 1, _LEAST_ITEMS):
+        return False
+    # Two sets of one true label and some random others overlap too.
+    size = len(votes) / len(annotations.votes)
+    chance = 1 + (size - 1) ** 2 / (num_classes - 1)
+    overlap = (counts * (counts - 1)).sum() / (voters * (voters - 1)).sum()
+    return bool(overlap - chance > _BEYOND_CHANCE * (size - chance))
 
 
 def counted_votes(counts: np.ndarray) -> Annotations:
