@@ -195,8 +195,11 @@ def _shown(columns: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_text(cell: Any) -> str:
-    """Seven digits, which are all that float32 has."""
-    return "" if pd.isna(cell) else f"{cell:.7g}" if isinstance(cell, float) else str(cell)
+    if pd.isna(cell):
+        return ""
+    return (
+        np.format_float_positional(np.float32(cell), trim="-") if isinstance(cell, float) else cell
+    )
 
 
 def _photo(path: Path) -> Image.Image:
