@@ -80,20 +80,20 @@ def review(
 def keep_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame) -> None:
     """Keeps all that a review needs, since the user may edit or move every other file."""
     features, kinds = examples.features, examples.raw_columns
-    columns = dict(labels.iloc[:, 1:].items())
-    shown = {name: columns.pop(name) for name in list(columns) if name not in _LABEL_COLUMNS}
+    columns = dict(labels.iloc[:, 1:].filter(_LABEL_COLUMNS).items())
+    shown: dict[str, Any] = {}
     pixel_shape = None
     if isinstance(features, pd.DataFrame):
-        # The table of labels may abridge a text or a path, or give it another name.
-        shown = {name: features[name] for name in kinds} or shown
-        shown |= dict(features.iloc[:, :_MOST_CELLS].items())
+        shown = {name: features[name] for name in [*kinds, *features.columns[:_MOST_CELLS]]}
+    elif photos := _original_photos(examples):
+        shown, kinds = {examples.id_name: photos}, {examples.id_name: "images"}
     elif features.shape[3:] in ((), (1,), (3,)) and are_pixels(features):
         pixels = _small_pixels(features)
         columns["pixels"] = pa.array(map(np.ndarray.tobytes, pixels), pa.binary())
         pixel_shape = pixels.shape[1:]
     else:
         first = np.concatenate([b.reshape(len(b), -1)[:, :_MOST_CELLS] for b in blocks(features)])
-        shown |= {f"x{at + 1}": values for at, values in enumerate(first.T.astype(np.float32))}
+        shown = {f"x{at + 1}": values for at, values in enumerate(first.T.astype(np.float32))}
     description = {
         "format_version": FORMAT_VERSION,
         "classes": examples.class_names,
@@ -105,6 +105,15 @@ def keep_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame) ->
     table = pa.table(columns, metadata={"pll_jax": json.dumps(description)})
     with atomic_write(folder / KEPT_FILE) as file:
         pq.write_table(table, file, compression="zstd", write_page_checksum=True)
+
+
+def _original_photos(examples: TrainingExamples) -> list[str]:
+    """Of images that were shrunk for the fit, if the ids are their paths."""
+    if examples.id_name != examples.source.get("images"):
+        return []
+    home = examples.path.parent.resolve()
+    paths = [home / name for name in examples.row_ids]
+    return list(map(str, paths)) if all(map(Path.is_file, paths)) else []
 
 
 def _small_pixels(images: np.ndarray) -> np.ndarray:

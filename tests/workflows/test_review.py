@@ -44,9 +44,9 @@ def image_of(card):
     return Image.open(io.BytesIO(base64.b64decode(card["images"][0].partition(",")[2])))
 
 
-def keep_unfitted(folder, path):
+def keep_unfitted(folder, path, pretrained=False):
     """Without a fit, so that photos need no encoder."""
-    examples = read_file(path, Layout(), pretrained=True)
+    examples = read_file(path, Layout(), pretrained=pretrained)
     posterior = examples.candidates / examples.candidates.sum(axis=1, keepdims=True)
     keep_rows(folder, examples, training_labels(examples, posterior))
 
@@ -135,14 +135,15 @@ def test_votes_in_a_dataframe_show_on_doubtful_rows_alone(tmp_path, capsys):
     assert "pll_jax.fit_file(frame, corrections=" in capsys.readouterr().out
 
 
-def test_photos_are_embedded_small_and_a_lost_one_is_named(tmp_path, monkeypatch):
+@pytest.mark.parametrize("pretrained", [True, False])
+def test_photos_are_embedded_small_and_a_lost_one_is_named(tmp_path, monkeypatch, pretrained):
     colours = {"red.png": (250, 0, 0), "green.png": (0, 250, 0), "blue.png": (0, 0, 250)}
     for name, colour in colours.items():
         Image.new("RGB", (1024, 600), colour).save(tmp_path / name)
     table = pd.DataFrame({"photo": list(colours), "candidates": ["a|b", "b|c", "a"]})
     table.to_csv(tmp_path / "photos.csv", index=False)
     monkeypatch.chdir(tmp_path)
-    keep_unfitted(folder := tmp_path / "model", "photos.csv")
+    keep_unfitted(folder := tmp_path / "model", "photos.csv", pretrained)
     monkeypatch.chdir(folder)
     pll_jax.review(".")
     images = {card["id"]: image_of(card) for card in cards_in(folder)}
