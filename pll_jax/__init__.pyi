@@ -32,9 +32,9 @@ from .studies.reference_network import reference_logits as reference_logits
 from .training.config import BaseConfig as BaseConfig, Config as Config, setting as setting
 from .training.method import Method as Method
 from .training.solver import Solver as Solver
+from .workflows.aggregate import Aggregation as Aggregation, aggregate as aggregate
 from .workflows.compare import Comparison as Comparison, compare as compare
 from .workflows.fit_file import FileFit as FileFit, fit_file as fit_file
 from .workflows.reproduce import reproduce as reproduce
 from .workflows.review import review as review
 from .workflows.study import Study as Study, run_study as run_study
-from .workflows.aggregate import Aggregation as Aggregation, aggregate as aggregate

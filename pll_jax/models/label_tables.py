@@ -31,7 +31,9 @@ def training_labels(examples: TrainingExamples, posterior: np.ndarray) -> pd.Dat
     for name, kind in examples.raw_columns.items():
         cells = pd.DataFrame(examples.features)[name].tolist()
         if kind == "images":  # As the table names them, if they lie below it.
-            cells = [cell.removeprefix(f"{examples.path.parent.resolve()}{os.sep}") for cell in cells]
+            cells = [
+                cell.removeprefix(f"{examples.path.parent.resolve()}{os.sep}") for cell in cells
+            ]
         if name != examples.id_name:
             columns[f"{name} (data)" if squeezed(name) in taken else name] = cells
     return _with_ids(examples, columns | {"row_key": examples.row_keys})

@@ -83,6 +83,31 @@ class TrainingExamples(Examples):
     def is_fully_labelled(self) -> bool:
         return bool((self.candidates[~self.unlabelled].sum(axis=1) == 1).all())
 
+    @property
+    def scored_rows(self) -> np.ndarray:
+        """Those with a true label. A corrected row was told its answer, so it proves nothing."""
+        is_known = np.zeros(len(self.candidates), bool) if self.labels is None else self.labels >= 0
+        if self.annotations:
+            is_known &= ~self.annotations.is_certain
+        return labelled if (labelled := is_known & ~self.unlabelled).any() else is_known
+
+    def with_classes(self, added: list[str]) -> "TrainingExamples":
+        """With further classes, which no row was given."""
+        padding, annotations = ((0, 0), (0, len(added))), self.annotations
+        if annotations:
+            annotations = dataclasses.replace(annotations, votes=np.pad(annotations.votes, padding))
+        only_true = [name for name in self.only_true if name not in added]
+        order = pd.Index(self.class_names + added + only_true)
+        moved = np.append(order.get_indexer(self.class_names + self.only_true), -1)
+        return dataclasses.replace(
+            self,
+            candidates=np.pad(self.candidates, padding) | self.unlabelled[:, None],
+            class_names=self.class_names + added,
+            annotations=annotations,
+            labels=None if self.labels is None else moved[self.labels],
+            only_true=only_true,
+        )
+
     def dataset(self) -> Dataset:
         """If every row has exactly one candidate, and not from votes, that is its true label."""
         if not self.has_features:

@@ -73,7 +73,9 @@ def summary(metrics: Mapping[str, Any], folder: Path) -> list[str]:
     facts, search = metrics["data"], metrics.get("search", {})
     rows = facts["num_examples"] + facts["num_unlabelled"]
     got = f"labels.csv has the likeliest of {facts['num_classes']} classes for {rows:,} rows"
-    got += ", and model.npz predicts new ones." if search else ". Without features there is no model."
+    got += (
+        ", and model.npz predicts new ones." if search else ". Without features there is no model."
+    )
     if outside := metrics.get("labels_outside_candidates"):
         got += (
             f" In {counted(outside, 'row')}, the likeliest label is none of the given ones. The "
