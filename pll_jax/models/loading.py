@@ -40,7 +40,7 @@ def load_model(
         if not (path / MODEL_FILE).exists():
             raise InputError(
                 f"{path} holds no {MODEL_FILE}. If its run is unfinished, start it again; if it "
-                "has several seeds, give one seed's folder."
+                "has several seeds, give one seed's folder. Votes without features give no model."
             )
         path /= MODEL_FILE
     description, arrays = read_model_file(path)
