@@ -112,7 +112,7 @@ class ArrayFile:
         names = self._class_names(names)
         if votes:
             mask, names = votes.sets.mask, names + votes.sets.class_names[len(names) :]
-            test = test and _with_classes(test, names)
+            test = test and with_classes(test, names)
         if self.unused:
             self.notes.append(f"Variables not used: {listed(self.unused)}.")
         return TrainingExamples(
@@ -376,8 +376,8 @@ class ArrayFile:
         return features
 
 
-def _with_classes(test: Dataset, names: list[str]) -> Dataset:
-    """Votes may add classes after the file's own."""
+def with_classes(test: Dataset, names: list[str]) -> Dataset:
+    """Votes and corrections may add classes after the file's own."""
     padding = ((0, 0), (0, len(names) - test.num_classes))
     mask = None if test.candidates is None else np.pad(test.candidates, padding)
     return dataclasses.replace(test, candidates=mask, class_names=tuple(names))

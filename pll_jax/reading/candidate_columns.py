@@ -111,6 +111,8 @@ def possible_candidates(columns: Sequence[Column]) -> Iterator[CandidateColumns]
 
 def _options_by_evidence(every: Sequence[Column]) -> Iterator[list[CandidateColumns]]:
     """Yields the places where the candidates could be, from strong evidence to weak."""
+    if not every:
+        return
     columns = [column for column in every if not roles.is_named_as_truth(column)]
     name = {column: squeezed(column.name) for column in columns}
     strength = {c: 0 if c.is_free_text else separation(c.sample) for c in columns}

@@ -91,6 +91,10 @@ def by_item(
         *given["text_columns"],
         *(c for c in rest if not _is_about_a_vote(c, has_voter=bool(voter))),
     ]
+    is_sure = voter and (given["worker_column"] or tool or bare_name(voter) in SURE_ANNOTATORS)
+    if not is_sure and all(map(_is_named_as_item, features)):
+        # Beside a participant, a time that is all there is to learn from may be the measurement.
+        features = features + [c for c in rest if c not in features and not _holds_codes(c)]
     if found := _items(sheet, given, rest, features, labels, voter, tool):
         key, items = found
         firsts = _firsts(items)
@@ -112,7 +116,6 @@ def by_item(
         return _joined(export, items, label, voter, known)
     if not (given["feature_columns"] or tool):
         _refuse_unnamed_votes(sheet, given["id_column"], [*rest, *filter(None, [voter])], labels[0])
-    is_sure = voter in free and bare_name(voter) in SURE_ANNOTATORS
     return Export(sheet, layout, None, records + ([voter] if voter and is_sure else []))
 
 

@@ -80,7 +80,8 @@ def read_file(
     if layout.corrections is None:
         return examples
     known = CORRECTION_NAMES | {"id", squeezed(examples.id_name)}
-    return corrected(examples, _second_table(layout.corrections, "corrections", Layout(), known))
+    corrections = _second_table(layout.corrections, "corrections", Layout(), known)
+    return corrected(examples, corrections, layout.abstain)
 
 
 def read_examples(

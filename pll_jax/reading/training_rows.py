@@ -204,16 +204,16 @@ def _refuse_unclear_columns(
     ]
     if voters and {*features} <= {*voters}:
         raise InputError(
-            f"{sheet.path}: {listed(c.name for c in voters)} may hold votes too. Name all voters in "
-            "--annotator_columns, true labels in --label_column, and the rest in --feature_columns "
-            "or --ignore_columns."
+            f"{sheet.path}: {listed(c.name for c in voters)} may hold votes too. Name all voters "
+            "in --annotator_columns, true labels in --label_column, and the rest in "
+            "--feature_columns or --ignore_columns."
         )
-    if len(features) == 1 and not has_id and (only := features[0]).is_distinct:
-        if all(map(roles.is_whole, only.sample)):
-            raise InputError(
-                f"{sheet.path}: {only.name} may be the item's id or its only feature. Name it in "
-                "--id_column or --feature_columns."
-            )
+    numbers = [c for c in features if c.is_distinct and all(map(roles.is_whole, c.sample))]
+    if len(features) == len(numbers) == 1 and not has_id:
+        raise InputError(
+            f"{sheet.path}: {numbers[0].name} may be the item's id or its only feature. Name it in "
+            "--id_column or --feature_columns."
+        )
 
 
 def _key_columns(

@@ -48,9 +48,9 @@ class VoteCells(NamedTuple):
         annotations = self._annotations(sets.mask, positions, len(names))
         if not layout.single_label and _looks_multi_label(annotations):
             raise InputError(
-                f"The task looks multi-label: for most items, the annotators in {self.origin} agree "
-                "on several labels, and a fit would pick just one. Fit each label on its own, with "
-                "votes of yes or no. If an item does have one true label, give --single_label."
+                f"The task looks multi-label: for most items, the annotators agree on several "
+                f"labels in {self.origin}. A fit would pick just one. Fit each label on its own, "
+                "with votes of yes or no. If an item has one true label, give --single_label."
             )
         remarks = [f"Only the votes have {listed(map(repr, new))}."] if known and new else []
         notes = sets.notes + remarks
@@ -63,7 +63,8 @@ class VoteCells(NamedTuple):
         mask = np.zeros((0, len(class_names)), bool)
         if self.cells:
             sets = read_label_sets(self.cells, layout, self.place, class_names)
-            mask = over_classes(sets, class_names, self.place) & sets.mask.any(axis=1)[:, None]
+            is_vote = sets.mask.any(axis=1, keepdims=True)
+            mask = over_classes(sets, class_names, self.place) & is_vote
         annotations = self._annotations(mask, np.arange(len(class_names)), len(class_names))
         union = union_of(annotations)
         return union | ~union.any(axis=1, keepdims=True), annotations

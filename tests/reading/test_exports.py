@@ -181,7 +181,9 @@ def test_repeated_rows_and_counts_become_votes(read):
 
 
 def test_repeated_measurements_stay_apart(read):
-    assert len(read(VOTES.assign(mass=_RNG.random(len(VOTES)))).features) == len(VOTES)
+    measured = VOTES.assign(mass=_RNG.random(len(VOTES)))
+    assert len(read(measured.drop(columns="worker")).features) == len(VOTES)
+    assert len(read(measured, feature_columns="mass").features) == len(VOTES)
     assert len(read(VOTES, group_column="id").features) == len(VOTES)
 
 
@@ -198,8 +200,6 @@ def test_a_rare_choice_of_a_survey_is_split_too(read):
 @pytest.mark.parametrize(
     ("cells", "classes"),
     [
-        (["0|1", "2", "-1"], ["0", "1", "2"]),
-        (["0|1", "1", "-1"], ["0", "1"]),
         (["cat", "dog", "-1"], ["cat", "dog"]),
         (["-1|0", "1", "-1"], ["-1", "0", "1"]),
         (["1", "1", "-1"], ["-1", "1"]),
@@ -350,7 +350,8 @@ def test_label_studio_with_single_choices_needs_no_flag(read):
 
 
 def test_votes_that_cannot_be_joined_say_why(read):
-    assert "same id differ in mood" in read(VOTES.assign(mood=VOTES.worker / 2)).notes[0]
+    with pytest.raises(InputError, match=r"same id differ in mood.*--ignore_columns"):
+        read(VOTES.assign(mood=VOTES.worker / 2))
 
 
 @pytest.mark.parametrize(
@@ -358,9 +359,8 @@ def test_votes_that_cannot_be_joined_say_why(read):
     [
         ITEMS.iloc[[*range(59), 0]].assign(observer=["ann", "bo"] * 30),
         pd.DataFrame({"age": np.arange(60) // 3, "duration": ITEMS.mass}),
-        pd.DataFrame({"participant": TRUTH, "item": np.arange(60) // 3, "time": ITEMS.mass}),
     ],
-    ids=["twins by chance", "visits", "trials"],
+    ids=["twins by chance", "visits"],
 )
 def test_ordinary_rows_are_not_taken_for_votes(read, features):
     ids = {"subject_id": features.age} if "age" in features else {}

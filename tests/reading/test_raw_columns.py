@@ -80,8 +80,9 @@ def test_sentences_without_labels_are_no_ids_or_footnotes(write):
     path = write("t.csv", "said,rater1,rater2\n" + "".join(f'"{s}",{v}\n' for s, v in rows))
     examples = read_file(path, Layout(), pretrained=True)
     assert (examples.features.to_dict("list"), examples.ids) == ({"said": SENTENCES}, None)
-    with pytest.raises(InputError, match="needs a pretrained encoder"):
-        read_file(path, Layout())
+    alone = read_file(path, Layout())
+    assert not alone.has_features
+    assert any("needs a pretrained encoder" in note for note in alone.notes)
 
 
 def test_text_by_name(write):

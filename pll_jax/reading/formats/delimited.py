@@ -37,11 +37,15 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[JoinedRow]:
     for line in lines:
         row, length = line.replace(delimiter, BORDER), 1
         if '"' in line:
-            cells = next(reader := _reader(itertools.chain([line], lines), delimiter))
+            ahead, again = itertools.tee(itertools.chain([line], lines))
+            cells = next(reader := _reader(ahead, delimiter))
             row, length = BORDER.join(cells), reader.line_num
         if length > 1:  # A cell may span lines, but not swallow a whole row.
             width = 1 + max(earlier.count(BORDER) for earlier in recent)
-            if any(_holds_rows(cell, delimiter, width) for cell in cells):
+            is_sound = len(cells) == width and _is_well_quoted(
+                itertools.islice(again, length), delimiter
+            )
+            if not is_sound and any(_holds_rows(cell, delimiter, width) for cell in cells):
                 raise InputError(f'{path}, row {number}: a quote (") is never closed. Close it.')
         yield number, row
         recent.append(row)
@@ -72,6 +76,15 @@ def _plausibility(sample: str, delimiter: str) -> tuple[float, ...]:
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for row in rows for cell in row[:50])
     share = sum(width > 1 for width in widths) / len(rows)
     return (1, -start, numbers, usual[0][0]) if share >= 0.5 else (0, share, 0)
+
+
+def _is_well_quoted(lines: Iterator[str], delimiter: str) -> bool:
+    try:
+        return bool(
+            next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+        )
+    except csv.Error:
+        return False
 
 
 def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
