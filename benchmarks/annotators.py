@@ -56,7 +56,7 @@ def score_ours(problem: Problem, seed: int) -> dict[str, float]:
     return {
         "labels": np.mean(fit.labels["label"] == problem.truth),
         "test": np.mean(table["prediction"] == problem.test_truth),
-        "estimate": fit.metrics["mean_confidence"],
+        "confidence": fit.labels["confidence"].mean(),
         "coverage": np.mean([t in s for t, s in zip(problem.test_truth, sets, strict=True)]),
         "set_size": sets.map(len).mean(),
         "noise": fit.model.search["noise"],
@@ -104,7 +104,7 @@ def score_rival(problem: Problem, rival: str, seed: int) -> dict[str, float]:
     }
 
 
-def _kept(path: Path, score: Callable[[], dict[str, float]]) -> dict[str, float]:
+def kept(path: Path, score: Callable[[], dict[str, float]]) -> dict[str, float]:
     if not path.exists():
         write_json(path, {name: float(value) for name, value in score().items()})
     return read_json(path)
@@ -128,7 +128,7 @@ def main() -> None:
                 score = functools.partial(score_rival, problem, method, seed)
                 if method == "pll_jax":
                     score = functools.partial(score_ours, problem, seed)
-                scores = _kept(arguments.output_dir / f"{name}-{method}-{seed}.json", score)
+                scores = kept(arguments.output_dir / f"{name}-{method}-{seed}.json", score)
                 rows.append({"set": name, "method": method, **scores})
     print(pd.DataFrame(rows).groupby(["set", "method"], sort=False).mean().round(4).to_string())
 

@@ -56,6 +56,11 @@ class Annotations:
         hidden = dataclasses.replace(self, is_certain=is_certain, is_audited=nowhere)
         return hidden, np.where(self.is_audited[:, None], before, candidates)
 
+    def with_more_classes(self, added: int) -> "Annotations":
+        padding = (0, 0), (0, added)
+        before = None if self.unreviewed is None else np.pad(self.unreviewed, padding)
+        return dataclasses.replace(self, votes=np.pad(self.votes, padding), unreviewed=before)
+
     def take(self, rows: Any) -> "Annotations":
         """Of the rows that an index array, a boolean mask or a slice picks."""
         picked = np.arange(len(self.is_certain))[rows]

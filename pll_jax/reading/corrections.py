@@ -87,6 +87,7 @@ def corrected(examples: TrainingExamples, sheet: Sheet, abstain: str | None) -> 
         wider.annotations or Annotations.empty(*candidates.shape),
         is_certain=is_certain,
         is_audited=np.isin(every_row, np.array(rows)[is_drawn[lines]]),
+        unreviewed=wider.candidates,
     )
     return dataclasses.replace(
         wider,
@@ -185,18 +186,16 @@ def _with_classes(examples: TrainingExamples, names: list[str]) -> TrainingExamp
     """The classes that are added come after the known ones. An unlabelled row may have them."""
     if not (added := len(names) - len(examples.class_names)):
         return examples
-    padding, annotations, labels = ((0, 0), (0, added)), examples.annotations, examples.labels
+    padding, labels = ((0, 0), (0, added)), examples.labels
     only_true = [name for name in examples.only_true if positions_of([name], names)[0] < 0]
     if labels is not None:
         moved = positions_of(examples.class_names + examples.only_true, names + only_true)
         labels = np.where(labels < 0, -1, moved[labels])
-    if annotations:
-        annotations = dataclasses.replace(annotations, votes=np.pad(annotations.votes, padding))
     return dataclasses.replace(
         examples,
         class_names=names,
         candidates=np.pad(examples.candidates, padding) | examples.unlabelled[:, None],
-        annotations=annotations,
+        annotations=examples.annotations and examples.annotations.with_more_classes(added),
         labels=labels,
         only_true=only_true,
         test=examples.test and with_classes(examples.test, names),

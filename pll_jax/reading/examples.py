@@ -95,7 +95,7 @@ class TrainingExamples(Examples):
         """With further classes, which no row was given."""
         padding, annotations = ((0, 0), (0, len(added))), self.annotations
         if annotations:
-            annotations = dataclasses.replace(annotations, votes=np.pad(annotations.votes, padding))
+            annotations = annotations.with_more_classes(len(added))
         only_true = [name for name in self.only_true if name not in added]
         order = pd.Index(self.class_names + added + only_true)
         moved = np.append(order.get_indexer(self.class_names + self.only_true), -1)
@@ -129,7 +129,7 @@ class TrainingExamples(Examples):
         only_true = [] if labels is None else self.only_true
         padding = ((0, 0), (0, len(only_true)))
         if annotations:
-            annotations = dataclasses.replace(annotations, votes=np.pad(annotations.votes, padding))
+            annotations = annotations.with_more_classes(len(only_true))
         is_plain = self.is_fully_labelled and not (annotations and annotations.annotators)
         if labels is None and is_plain and not self.unlabelled.any():
             labels = self.candidates.argmax(axis=1)

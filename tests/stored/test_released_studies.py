@@ -63,9 +63,10 @@ def test_the_papers_cells_are_reused(stored, has_data, caplog):
     assert now.tolist() == then["fold_accuracies"]
 
 
-def test_a_fit_of_votes_is_reused_with_its_labels_and_annotators(stored, caplog):
-    result = write_studies.fit_votes(stored[0] / "votes")
-    assert (result.reused, len(result.annotators), "differs" in caplog.text) == (True, 2, False)
+def test_a_fit_by_another_model_of_votes_opens_but_is_not_reused(stored):
+    assert len(pll_jax.load_model(stored[0] / "votes").training_rows.annotators) == 2
+    with pytest.raises(pll_jax.InputError, match="vote_model_revision is None there"):
+        write_studies.fit_votes(stored[0] / "votes")
 
 
 def test_a_calibrated_model_with_an_encoder_predicts_the_same(stored):
