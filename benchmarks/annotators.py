@@ -51,13 +51,14 @@ def problem_in(folder: Path) -> Problem:
 def score_ours(problem: Problem, seed: int) -> dict[str, float]:
     started = time.monotonic()
     fit = pll_jax.fit_file(problem.train, seed=seed, **problem.layout)
+    assert fit.model
     seconds, table = time.monotonic() - started, fit.model.predict_table(problem.test, coverage=0.9)
     sets = table["prediction_set"].str.split("|")
     return {
         "labels": np.mean(fit.labels["label"] == problem.truth),
         "test": np.mean(table["prediction"] == problem.test_truth),
         "confidence": fit.labels["confidence"].mean(),
-        "coverage": np.mean([t in s for t, s in zip(problem.test_truth, sets, strict=True)]),
+        "coverage": float(np.mean([t in s for t, s in zip(problem.test_truth, sets, strict=True)])),
         "set_size": sets.map(len).mean(),
         "noise": fit.model.search["noise"],
         "seconds": seconds,

@@ -25,8 +25,8 @@ from pll_jax.labels.inference import models_for
 from pll_jax.reading.files import read_file
 from pll_jax.reading.layout import Layout
 
-DEVELOPMENT = ("adult", "bluebirds", "web", "trec_relevance", "zencrowd_in", "rte")
-DEVELOPMENT += ("llm_emotion", "llm_judge", "ws_trec")
+DEVELOPMENT = ["adult", "bluebirds", "web", "trec_relevance", "zencrowd_in", "rte"]
+DEVELOPMENT += ["llm_emotion", "llm_judge", "ws_trec"]
 AUDITS, AUDITED = 200, 100
 
 # From votes to each item's probabilities, with the items as the index and the classes as columns.
@@ -120,6 +120,7 @@ def score_audits(folder: Path) -> dict[str, float]:
 def score_with_text(folder: Path, seed: int) -> dict[str, float]:
     items = _read(folder / "items.csv")
     fit = pll_jax.fit_file(items, votes=folder / "votes.csv", seed=seed, progress=False)
+    assert fit.model
     assert fit.model.training_rows
     table = pd.DataFrame(fit.model.training_rows.posterior, items["item"], fit.model.class_names)
     return _score(folder, table[table.index.isin(_votes(folder)["task"])])

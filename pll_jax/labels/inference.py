@@ -16,6 +16,7 @@ from pll_jax.labels.vote_models import Correlated, Majority, People, Rules, choo
 from pll_jax.labels.vote_weights import VoteWeights
 
 _MODELS = {model.name: model for model in (People, Correlated, Rules, Majority, NoisySets)}
+_RULED_OUT = -100.0  # For the log of a probability of 0, which could rule out all of a set.
 _TRIED_NOISE = 0.1  # An audit may show that sets lack the truth, where a classifier could not.
 
 
@@ -64,6 +65,8 @@ def infer_labels(
     """
     candidates = annotations.sets() if candidates is None else np.asarray(candidates, bool)
     _check(annotations, candidates, logits)
+    if logits is not None:
+        logits = np.nan_to_num(logits, neginf=_RULED_OUT)
     # No model sees the audit's answers, so that they can judge it.
     hidden, sets = annotations.without_audit(candidates)
     is_audited, is_certain = annotations.is_audited, annotations.is_certain[:, None]

@@ -28,13 +28,13 @@ class Majority:
 
     Attributes:
         noise: How often all of a row's voters are misled at once. At 0, the label is one of the
-            row's candidates. ``"auto"`` leaves that to the estimate of the votes' dependence.
+            row's candidates. With ``"auto"``, the votes' dependence is estimated in its place.
     """
 
     noise: Noise = "auto"
     name = "majority"
     explanation = "Every vote counts the same."
-    _most_trust = 1.0  # The greatest factor on a classifier's log-probabilities.
+    _most_say = 1.5  # The greatest factor on a classifier's calibrated log-probabilities.
 
     def fit(
         self, annotations: Annotations, candidates: np.ndarray, logits: np.ndarray | None = None
@@ -44,21 +44,22 @@ class Majority:
         log_likelihoods, prior, crowd, table = self._learn(ballots, candidates, logits)
         evidence = ballots.evidence(log_likelihoods, candidates, noise)
         trust, offset = 0.0, np.log(prior)
+        dependence = 0.0 if noise else _dependence(ballots, softmax(evidence + offset, axis=1))
         if logits is not None:
-            trust = min(_trust(_lift(logits), offset, evidence), self._most_trust)
+            # Dependent votes are overcounted, which leaves the classifier too small a say.
+            say = min(1 + dependence * ballots.sizes[ballots.sizes > 0].mean(), self._most_say)
+            trust = say * _trust(_lift(logits), offset, evidence)
             offset = offset - trust * _log_mean(logits)
         weights = VoteWeights(
             crowd=crowd,
             offset=offset,
             trust=trust,
-            dependence=0.0,
+            dependence=dependence,
             noise=noise,
             annotators=annotations.annotators,
             pairs=ballots.pairs,
             table=table,
         )
-        dependence = _dependence(ballots, softmax(evidence + np.log(prior), axis=1))
-        weights = dataclasses.replace(weights, dependence=dependence)
         scores = weights.scores(evidence, ballots.sizes, logits)
         return LabelFit(evidence.astype(np.float32), scores, noise or 0.0, weights)
 
@@ -81,7 +82,7 @@ class Rules(Majority):
         "The voters each name one class or abstain, as rules do, so a rule counts for less the "
         "more rows it fires on."
     )
-    _most_trust = 0.5  # A classifier learns the rules' mistakes along with them.
+    _most_say = 0.5  # A classifier learns the rules' mistakes along with them.
 
     def _learn(
         self, ballots: Ballots, candidates: np.ndarray, logits: np.ndarray | None
@@ -104,32 +105,29 @@ class People(Majority):
 
     name = "people"
     explanation = "Each annotator is weighed by their skill and their usual mistakes."
-    _most_trust = 1.5
 
-    def _anchor(self, logits: np.ndarray | None) -> float:
-        """A classifier holds the classes in place too, as far as it can tell them apart."""
-        if logits is None:
-            return 0.5
-        shares = softmax(logits, axis=1)
-        return 0.5 * entr(shares).sum(axis=1).mean() / max(entr(shares.mean(axis=0)).sum(), 1e-9)
+    def _anchor_weight(self, doubt: float) -> float:
+        """A classifier holds the classes in place too, as far as it is free of `doubt`."""
+        return 0.5 * doubt
 
     def _learn(
         self, ballots: Ballots, candidates: np.ndarray, logits: np.ndarray | None
     ) -> tuple[np.ndarray, ...]:
-        is_certain, is_voted = ballots.annotations.is_certain[:, None], ballots.sizes > 0
+        is_voted, is_lone = ballots.sizes > 0, ballots.sizes[:, None] == 1
         start = np.full(len(ballots.pairs), _USUAL_ACCURACY if logits is None else _HIGH_ACCURACY)
         log_likelihoods, prior, crowd, table = _by_accuracy(ballots, start)
-        lift: np.ndarray | float = 0.0
+        # A lone vote would only confirm itself, so its anchor is the first guess.
+        anchor = np.where(is_lone, softmax(log_likelihoods, axis=1), ballots.vote_shares)
+        lift, pull = np.zeros(1), self._anchor_weight(1.0) * ~is_lone
         if logits is not None:
-            lift = _lift(logits)
-            lift = lift * _trust(lift, _log_mean(logits), log_likelihoods)
-        # A lone vote would only confirm itself.
-        anchor = self._anchor(None if logits is None else lift + _log_mean(logits))
-        anchor = anchor * (~is_certain & (ballots.sizes[:, None] > 1))
+            lift, log_mean = _lift(logits), _log_mean(logits)
+            lift *= _trust(lift, log_mean, log_likelihoods)
+            pull = self._anchor_weight(_doubt(lift + log_mean)) * is_voted[:, None]
+        pull[ballots.annotations.is_certain] = 0
         for _ in range(_ROUNDS):
             evidence = ballots.evidence(log_likelihoods, candidates, None)
             posterior = softmax(evidence + np.log(prior) + lift, axis=1)
-            truth = (1 - anchor) * posterior + anchor * ballots.vote_shares
+            truth = (1 - pull) * posterior + pull * anchor
             prior = (truth[is_voted].sum(axis=0) + 1) / (is_voted.sum() + ballots.classes)
             log_likelihoods, crowd, table = _count_confusions(ballots, truth, table)
         return log_likelihoods, prior, crowd, table
@@ -146,9 +144,9 @@ class Correlated(People):
         "The voters make the same mistakes, as language models do, so their agreement counts for "
         "little. Each is weighed by their usual departures from the others."
     )
-    _most_trust = 0.5
+    _most_say = 0.5
 
-    def _anchor(self, logits: np.ndarray | None) -> float:
+    def _anchor_weight(self, doubt: float) -> float:
         return 0.75
 
 
@@ -235,6 +233,12 @@ def _dependence(ballots: Ballots, posterior: np.ndarray) -> float:
     variance = np.sum(posterior * squares * (sizes[:, None] - 1))
     correlation = np.sum(posterior * (sums**2 - squares)) / (variance + 1)
     return float(np.clip(_HIDDEN_DEPENDENCE * correlation, 0, _MOST_DEPENDENCE))
+
+
+def _doubt(logits: np.ndarray) -> float:
+    """The share of the classes' entropy that a classifier leaves."""
+    shares = softmax(logits, axis=1)
+    return entr(shares).sum(axis=1).mean() / max(entr(shares.mean(axis=0)).sum(), 1e-9)
 
 
 def _log_mean(logits: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from pll_jax._base.evidence import evidence_of
 from pll_jax.labels.annotations import Annotations
 
 _LEAST_LOG_PROBABILITY = -20.0  # A classifier that says 0 must not veto every voter.
+_PERSONAL = {"annotators", "pairs", "table"}
 
 
 class Ballots:
@@ -105,11 +106,9 @@ class VoteWeights:
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any]) -> Self:
-        values = {name: array if array.ndim else float(array) for name, array in arrays.items()}
-        return cls(**values | {"annotators": tuple(map(str, arrays.get("annotators", ())))})
-
-
-_PERSONAL = {"annotators", "pairs", "table"}
+        values = {name: array[()] for name, array in arrays.items()}  # Scalars become numbers.
+        values["annotators"] = tuple(map(str, arrays.get("annotators", ())))
+        return cls(**values)
 
 
 def log_probabilities(logits: np.ndarray) -> np.ndarray:

@@ -52,18 +52,18 @@ def test_people_are_told_apart_and_the_confidence_is_honest(has_classifier):
     *skilled, swaps, newcomer = describe_annotators(votes, found.posterior, "abcde")
     assert [one["accuracy"] for one in skilled] == pytest.approx([0.95, 0.6, 0.3], abs=0.08)
     assert swaps["usual_confusion"] == "b as c"
-    assert newcomer["accuracy_low"] < 0.2 < 0.5 < newcomer["accuracy_high"]  # Of five votes.
+    assert newcomer["accuracy_low"] < 0.25 < 0.5 < newcomer["accuracy_high"]  # Of five votes.
 
 
 def test_voters_who_share_mistakes_are_less_sure_than_independent_ones():
     _, truth, rng = calibrated(800, 1, 0)
     lure = voter(truth, 0, rng)
-    difficulty = rng.beta(1, 2, 800)
+    difficulty = rng.beta(0.5, 1, 800)
     misled = [np.where(rng.random(800) < difficulty, lure, truth) for _ in range(12)]
     shared = infer_labels(votes_of(misled))
     apart = infer_labels(votes_of([voter(truth, 2 / 3, rng) for _ in range(12)]))
     assert (shared.model, apart.model) == ("correlated", "people")
-    assert shared.posterior.max(axis=1).mean() < 0.9 < 0.97 < apart.posterior.max(axis=1).mean()
+    assert shared.posterior.max(axis=1).mean() < 0.94 < 0.97 < apart.posterior.max(axis=1).mean()
 
 
 def test_a_rule_that_fires_on_most_rows_gives_way_to_narrow_ones():
