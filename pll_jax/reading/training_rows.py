@@ -95,6 +95,8 @@ def read_table(
         sheet, layout, given, chosen, images, texts, left_out, pretrained=pretrained
     )
     if not features.values.shape[1]:
+        # Unless they are named, columns of counts could as well be annotators' numbered labels.
+        has_votes |= bool(found.annotations and layout.indicator_columns)
         _require_votes(sheet, has_votes=has_votes, pretrained=pretrained)
         id_column = id_column or item
     if "annotators" in found.source and not (given["feature_columns"] or images or texts):

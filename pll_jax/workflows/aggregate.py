@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,18 @@ from pll_jax._base.validation import as_numbers
 from pll_jax.labels import agreement, describe_annotators, infer_labels
 from pll_jax.labels.label_noise import Noise
 from pll_jax.models.label_tables import training_labels
+from pll_jax.reading.annotator_columns import find_annotators
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.files import read_file
 from pll_jax.reading.label_sets import positions_of
 from pll_jax.reading.layout import Layout
+from pll_jax.reading.roles import is_named_as_truth
+from pll_jax.reading.sheet import sheet_of
 from pll_jax.reading.survey import survey
+from pll_jax.reading.vote_file import ITEMS, LABELS, SURE_ANNOTATORS, bare_name
 
 _LABEL_COLUMNS = ("label", "runner_up", "model_label")
+_SAMPLE_ROWS = 1000
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +49,7 @@ class Aggregation:
 
 
 def aggregate(
-    votes: pd.DataFrame | PathLike,
+    votes: pd.DataFrame | np.ndarray | PathLike,
     *,
     probabilities: Any = None,
     model: str = "auto",
@@ -54,7 +60,8 @@ def aggregate(
 
     Args:
         votes: A row for each vote, with columns such as ``task``, ``worker`` and ``label``; or a
-            row for each item and a column for each annotator. Ids and labels keep their types.
+            row for each item and a column for each annotator, which an array may be too. Ids
+            and labels keep their types.
         probabilities: Any classifier's held-out predictions. A DataFrame has the items' ids as its
             index and the classes as its columns. An array has a row for each item in the order of
             `votes`, and the classes in sorted order, as scikit-learn gives them.
@@ -62,6 +69,11 @@ def aggregate(
         noise: As in `Options`.
         **layout: How to read the votes, such as ``abstain=-1`` or ``corrections="review.csv"``.
     """
+    if isinstance(votes, np.ndarray):
+        votes = pd.DataFrame(votes)
+    guessed = _voters_in(votes, Layout.of(layout)) if isinstance(votes, pd.DataFrame) else []
+    if guessed:
+        layout["annotator_columns"] = guessed
     examples = read_file(votes, Layout.of(layout))
     if not (examples.annotations and len(examples.annotations.votes)):
         raise InputError(
@@ -69,8 +81,8 @@ def aggregate(
             "the annotators' columns in annotator_columns."
         )
     facts = survey(examples)
-    for warning in facts["warnings"]:
-        _log.warning("Warning: %s", warning)
+    if examples.has_features:
+        _log.warning("Only the votes are used, and not: %s.", examples.roles["features"])
     ids, classes = _as_given(votes, examples)
     logits = None
     if probabilities is not None:
@@ -82,6 +94,15 @@ def aggregate(
             )
         examples, logits = _with_predictions(examples, probabilities, ids, classes)
     result = aggregate_examples(examples, facts, logits=logits, model=model, noise=noise)
+    if guessed and not (result.metrics["agreement"]["krippendorff_alpha"] or 0) > 0:
+        raise InputError(
+            f"The columns {listed(guessed)} agree no more than by chance, so they may not be "
+            "annotators. If they are, name them in annotator_columns, and if they count votes, in "
+            "indicator_columns. If a row is a vote, name id_column, worker_column and "
+            "candidates_column."
+        )
+    for warning in facts["warnings"]:
+        _log.warning("Warning: %s", warning)
     labels = result.labels.assign(**{result.labels.columns[0]: ids})
     for name in _LABEL_COLUMNS:
         labels[name] = labels[name].map(lambda label: classes.get(label, label))
@@ -136,6 +157,19 @@ def label_metrics(
         metrics |= {"scored_rows": len(is_right), "train_labels_recovered": float(is_right.mean())}
         metrics["doubtful_labels_recovered"] = float(is_right[doubtful].mean())
     return metrics
+
+
+def _voters_in(frame: pd.DataFrame, layout: Layout) -> list[str]:
+    """Unlike a file to fit, votes have no features: a column without another role is a voter."""
+    is_named = layout.annotator_columns or layout.candidates_column or layout.indicator_columns
+    if is_named or layout.worker_column or layout.votes is not None or frame.empty:
+        return []
+    columns = sheet_of(frame.head(_SAMPLE_ROWS), Path("table")).columns
+    if {*LABELS, *SURE_ANNOTATORS} & set(map(bare_name, columns)) or find_annotators(columns):
+        return []
+    named = {layout.id_column, layout.label_column, *layout.ignore_columns}
+    others = (c for c in columns if bare_name(c) not in ("id", *ITEMS) and not is_named_as_truth(c))
+    return [column.name for column in others if column.name not in named]
 
 
 def _as_given(votes: Any, examples: TrainingExamples) -> tuple[list[Any], dict[str, Any]]:

@@ -53,6 +53,22 @@ def test_numbers_stay_numbers():
         assert set(result.labels["label"]) == set(result.probabilities) == {2, 5, 10}
 
 
+def test_a_matrix_of_rules_needs_only_its_word_for_no_vote():
+    fires = np.random.default_rng(0).random((ITEMS, 6)) < 0.9
+    matrix = np.where(fires & (TRUTH[:, None] == np.arange(6) % 3), TRUTH[:, None], -1)
+    result = pll_jax.aggregate(matrix, abstain=-1)
+    assert (result.labels["label"] == TRUTH).mean() > 0.95
+    assert result.metrics["vote_model"] == "rules"
+
+
+def test_columns_that_are_no_annotators_are_not_taken_for_them():
+    counts = pd.DataFrame({name: (wide() == name).sum(axis=1) for name in NAMES})
+    for frame in (counts, long(wide()).set_axis(["what", "who", "said"], axis=1)):
+        with pytest.raises(InputError, match="annotator_columns"):
+            pll_jax.aggregate(frame)
+    assert accuracy(pll_jax.aggregate(counts, indicator_columns=list(NAMES))) > 0.7
+
+
 def test_an_item_without_votes_keeps_its_place():
     frame, shares = wide(), np.eye(3)[TRUTH] * 0.7 + 0.1
     frame.iloc[4] = None
@@ -136,7 +152,11 @@ def test_only_the_random_rows_of_a_review_give_the_share_of_right_labels(fit, tm
     text, metrics = fit("audited", f"--corrections={tmp_path / 'all.csv'}")
     audit = metrics["right_labels"]
     assert audit["audited"] == 100
-    assert audit["low"] < accuracy(pll_jax.aggregate(wide())) < audit["high"] < 1
+    first = pd.read_csv(tmp_path / "model" / "labels.csv", index_col="task")["label"]
+    drawn = answers[answers["audit"] == "x"]
+    found = np.mean(first[drawn["id"]].to_numpy() == drawn["label"])
+    assert audit["estimate"] == pytest.approx(found, abs=0.03)
+    assert audit["low"] < audit["estimate"] < audit["high"] < 1
     assert f"{audit['estimate']:.0%}" in text
     text, metrics = fit("chosen", f"--corrections={tmp_path / 'doubtful.csv'}")
     assert metrics["right_labels"] is None
