@@ -11,6 +11,7 @@ from PIL import Image
 from pll_jax._base.identity import digest
 from pll_jax.report.formats import spreadsheet_text
 
+NEW_CLASS = "new:"  # In corrections, it stands before a label that the data lacks.
 PHOTO_SIDE = 512
 _LARGEST_LOSSLESS = 64
 
@@ -36,6 +37,7 @@ def review_html(
     )
     content = {
         "draw": digest(classes, table),
+        "newMark": NEW_CLASS,
         "classes": classes,
         "cards": cards,
         "table": [list(map(spreadsheet_text, row)) for row in table],

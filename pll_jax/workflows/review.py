@@ -30,7 +30,7 @@ from pll_jax.labels import draw_review
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.formats.images import read_image, white_of
 from pll_jax.report.formats import csv_text
-from pll_jax.report.review_page import PHOTO_SIDE, Card, embedded, review_html
+from pll_jax.report.review_page import NEW_CLASS, PHOTO_SIDE, Card, embedded, review_html
 
 KEPT_FILE, TABLE_FILE, PAGE_FILE = "review_rows.parquet", "review.csv", "review.html"
 
@@ -62,7 +62,7 @@ def review(
     folder = Path(folder).expanduser()
     kept, description = _kept_rows(folder)
     rows = _drawn(kept, audit, doubtful, as_seed(seed))
-    table, asked = _table(rows), rows[rows["checked"] == ""]
+    table, asked = _table(rows, description["classes"]), rows[rows["checked"] == ""]
     text = csv_text(cells := [list(table), *table.to_numpy().tolist()])
     if (path := folder / TABLE_FILE).exists() and path.read_bytes() != text.encode():
         raise InputError(
@@ -96,7 +96,7 @@ def keep_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame) ->
         shown = {f"x{at + 1}": values for at, values in enumerate(first.T.astype(np.float32))}
     description = {
         "format_version": FORMAT_VERSION,
-        "classes": examples.class_names,
+        "classes": (examples.uncorrected or examples).class_names,
         "kinds": kinds,
         "pixel_shape": pixel_shape,
         "data": str(examples.path.resolve()) if examples.path.exists() else None,
@@ -166,10 +166,11 @@ def _drawn(kept: pa.Table, audit: int, doubtful: int, seed: int) -> pd.DataFrame
     return kept.take(order).to_pandas().assign(audit=np.where(is_audited[order], "x", ""))
 
 
-def _table(rows: pd.DataFrame) -> pd.DataFrame:
+def _table(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     is_settled, is_blind = rows["checked"] == "x", rows["audit"] == "x"
-    columns = {"id": rows["id"], "label": rows["label"].where(is_settled, "")}
-    columns["audit"] = rows["audit"]
+    # Unmarked, a class that the data lacks could be refused as a slip of the pen.
+    answers = rows["label"].where(rows["label"].isin(classes), NEW_CLASS + rows["label"])
+    columns = {"id": rows["id"], "label": answers.where(is_settled, ""), "audit": rows["audit"]}
     hints = {"suggestion": rows["label"], **rows.filter(["votes"])}
     taken = set(map(squeezed, ["id", *hints, *_LABEL_COLUMNS]))
     for name, cells in _shown(dict(rows.items())).items():

@@ -146,7 +146,7 @@ def test_many_classes_are_searched_and_a_slip_makes_no_new_one(page, tmp_path):
     page.keyboard.type("Loan")
     press(page, "Shift+Enter")
     page.keyboard.type("lo\n")
-    assert answers(page, tmp_path)[:4] == ["Card_7", "Card_65", "Loan", "Loan"]
+    assert answers(page, tmp_path)[:4] == ["Card_7", "Card_65", "new:Loan", "new:Loan"]
 
 
 def test_text_is_never_markup(page, tmp_path):
@@ -174,11 +174,17 @@ def test_the_saved_table_goes_through_corrections(page, tmp_path):
 
     for name in names:
         page.locator("#classes button", has_text=name).click()
-    page.fill("#search", "+heron, grey")
+    page.fill("#search", "+jay, young")
     page.click("#add")
     cells = [cell for row in saved(page, path) for cell in (*row, *row.values())]
     assert not [cell for cell in cells if cell.startswith(("=", "+", "@"))]
-    labels = pll_jax.fit_file(table, corrections=path, **options).labels.set_index("id")
-    assert labels["label"][ids[:5]].tolist() == [*names, "+heron, grey"]
+    fit = pll_jax.fit_file(table, corrections=path, output_dir=tmp_path / "second", **options)
+    labels = fit.labels.set_index("id")
+    assert labels["label"][ids[:5]].tolist() == [*names, "+jay, young"]
     assert set(labels.index[labels["checked"] == "x"]) == set(ids[:5])
     assert set(labels.index[labels["audit"] == "x"]) == set(ids[:4])
+
+    pll_jax.review(fit.folder, audit=0, doubtful=1)
+    page.goto((fit.folder / "review.html").as_uri())
+    press(page, "5")
+    assert answers(page, tmp_path).count("new:+jay, young") == 2
