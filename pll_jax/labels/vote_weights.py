@@ -125,5 +125,5 @@ def sum_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 def _misled(log_values: np.ndarray, rate: float) -> np.ndarray:
     """Mixes each class's value with the mean of the others', at this rate."""
     values = np.exp(log_values - log_values.max(axis=1, keepdims=True), dtype=float)
-    others = (values.sum(axis=1, keepdims=True) - values) / (values.shape[1] - 1)
+    others = (values.sum(axis=1, keepdims=True) - values) / max(values.shape[1] - 1, 1)
     return np.log((1 - rate) * values + rate * others + 1e-30)
