@@ -130,15 +130,17 @@ def _items(
 ) -> tuple[Sequence[Column], np.ndarray] | None:
     """The columns that name an item and each row's item, if the rows are votes."""
     keys = [(key, _numbered(key)) for key in _keys(sheet, given, rest, features, voter)]
+    if given["id_column"] and given["worker_column"] and not given["feature_columns"]:
+        return keys[0]  # Whatever differs between an item's rows is about the vote.
     # A coarser id names a batch or a project.
     keys.sort(key=lambda pair: (pair[0] is features, -pair[1].max()))
     doubts: list[tuple[float, Column, list[str]]] = []
     for key, items in keys:
         first_of_item, repeated = _firsts(items)[items], 1 - (items.max() + 1) / len(sheet)
         is_chance = repeated < _LEAST_REPEATED and not any(map(is_input, key))
-        if not repeated or (key is features and (tool == _LABEL_STUDIO or is_chance)):
+        if not repeated or (key is features and (tool == _LABEL_STUDIO or is_chance or doubts)):
             continue
-        differing = (c for c in features if _varies(c, first_of_item))
+        differing = (c for c in features if c not in key and _varies(c, first_of_item))
         if not voter:
             if not any(differing) and any(_varies(c, first_of_item) for c in labels):
                 return key, items
@@ -284,7 +286,8 @@ def _numbered(key: Sequence[Column]) -> np.ndarray:
     items = np.zeros(len(key[0].texts), int)
     for column in key:
         # The number 7 is the text 7, and 7.0.
-        names = pc.replace_substring_regex(column.texts.unique(), r"^\x00?(-?\d+)(\.0+)?$", r"\1")
+        names = pc.utf8_normalize(column.texts.unique(), "NFKC")
+        names = pc.replace_substring_regex(names, r"^\x00?(-?\d+)(\.0+)?$", r"\1")
         codes = np.asarray(names.dictionary_encode().indices)[column.codes]
         items = pd.factorize(items * len(items) + codes)[0]
     is_gap = ~key[0].is_filled & (len(key) == 1)
@@ -309,9 +312,11 @@ def _joined(
     columns = {c: Column(c.name, c.texts.take(firsts), c.is_named) for c in sheet.columns}
     if voter:
         cast = np.flatnonzero(label.is_filled & (voter.is_filled | ~label.is_missing))
-        if item and len(nameless := cast[~item.is_filled[cast]]) and not known:
-            place = sheet.place(item, nameless[0])
-            raise InputError(f"{place}: the item is empty. Give every vote one.")
+        if item and not known:
+            is_gap = item.is_missing if item.is_numeric else ~item.is_filled
+            if len(nameless := cast[is_gap[cast]]):
+                place = sheet.place(item, nameless[0])
+                raise InputError(f"{place}: the item is missing. Give every vote one.")
         annotators, voters = voters_in(sheet, voter, cast)
         votes = VoteCells(
             cells=labels_at(label, cast),

@@ -7,6 +7,7 @@ import numpy as np
 
 from pll_jax._base.text import folded, squeezed, words
 from pll_jax.reading.label_sets import LabelSets, positions_of
+from pll_jax.reading.numbers import without_exponent
 from pll_jax.reading.sheet import Column, Sheet
 
 LABEL_NAMES = {"label", "labels", "class", "classes", "target", "classname", "labelname"}
@@ -108,7 +109,7 @@ def _codes_the_class(column: Column, mask: np.ndarray) -> bool:
 
 
 def is_whole(cell: str) -> bool:
-    return folded(cell).isdecimal()
+    return folded(without_exponent(cell)).isdecimal()
 
 
 def _counts_rows(column: Column, is_first: bool) -> bool:

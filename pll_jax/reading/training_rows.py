@@ -26,6 +26,7 @@ from pll_jax.reading.vote_file import ITEMS, VoteFile
 
 _IMAGE_PROBES = 20
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "file", "filename"}
+_REMARK_WORDS = {"notes", "remark", "remarks", "comments"}  # A comment may be the text to label.
 # The pairs of options that may name the same column.
 _COMPATIBLE = (
     {"feature_columns", "categorical_columns"},
@@ -71,8 +72,6 @@ def read_table(
     claim(found.columns)
     sets, unlabelled = found.sets, found.sets.mask.sum(axis=1) == 0
     has_votes = bool(vote_cells or "annotators" in found.source)
-    if has_votes and not given["id_column"]:
-        given["id_column"] = claim(_named_items(unused))
 
     truth, giveaways = map(claim, roles.find_true_labels(unused, sets))
     if given["label_column"]:
@@ -82,13 +81,21 @@ def read_table(
     if not (unused or texts or given["feature_columns"] or given["categorical_columns"]):
         # There is nothing else to learn from.
         images = _image_column(sheet, given["id_column"], has_votes=has_votes)
-    ids = given["id_column"] + claim(roles.find_ids(sheet, [c for c in unused if c not in images]))
+    ids = claim(roles.find_ids(sheet, [column for column in unused if column not in images]))
+    if has_votes:
+        ids += claim([column for column in unused if _names_items(column)])
+        ids.sort(key=lambda column: not column.is_distinct)
+    ids = given["id_column"] + ids
     others = [*texts, *(column for column in unused if column not in images)]
     images = images or _bare_image_column(sheet, given["feature_columns"] or ids + unused, others)
     left_out = {column: "an id" for column in ids[1:] if column not in images}
     left_out |= dict.fromkeys(giveaways, "it may tell the class")
     left_out |= dict.fromkeys(bookkeeping, "it is about the labelling")
     id_column = next(iter(ids or images), None)
+    is_named = given["feature_columns"] + given["categorical_columns"] + given["text_columns"]
+    if has_votes and not (is_named or images) and all(map(_holds_remarks, unused + texts)):
+        left_out |= dict.fromkeys(unused + texts, "remarks, or the same in every row")
+        unused, texts = [], []
 
     chosen = given["feature_columns"] or unused + given["categorical_columns"]
     features = _features(
@@ -164,12 +171,14 @@ def _shared_ids(columns: Sequence[Column], votes: VoteFile) -> list[Column]:
     return [column for column in shared if column.is_distinct][:1]
 
 
-def _named_items(columns: Sequence[Column]) -> list[Column]:
-    """Beside votes, a column such as item is the id, whatever numbers it holds."""
-    named = [c for c in columns if squeezed(c.name) in ITEMS and c.is_distinct and not is_input(c)]
-    has_id = any("id" in words(column.name) and column not in named for column in columns)
-    whole = [c for c in named if not c.is_numeric or all(map(roles.is_whole, c.sample))]
-    return [] if has_id else whole[:1]
+def _names_items(column: Column) -> bool:
+    """Beside votes, a column such as item is an id, whatever numbers it holds."""
+    is_named = squeezed(column.name) in ITEMS and not is_input(column)
+    return is_named and bool(column.codes.max() + 1 >= 0.9 * len(column.codes))
+
+
+def _holds_remarks(column: Column) -> bool:
+    return bool(_REMARK_WORDS & {*words(column.name)}) or not column.codes.any()
 
 
 def _require_votes(sheet: Sheet, *, has_votes: bool, pretrained: bool) -> None:

@@ -58,7 +58,12 @@ FORMS = {
         UNUSUAL.rename(columns={"label": "said"}),
         {"id_column": "q", "worker_column": "who", "candidates_column": "said"},
     ),
+    "a remark on each vote": (
+        UNUSUAL.assign(mood=np.arange(90) % 2 / 8),
+        {"id_column": "q", "worker_column": "who"},
+    ),
     "wide": (WIDE.reset_index(), {}),
+    "wide with remarks": (WIDE.reset_index().assign(notes=["dark", "blurred"] * 15, batch=1), {}),
     "wide by flags": (
         WIDE.set_axis([*"abc"], axis=1).reset_index(names="q"),
         {"annotator_columns": "a,b,c", "id_column": "q"},
@@ -96,6 +101,18 @@ def test_photos_that_are_elsewhere_only_name_the_items(read):
     assert (examples.has_features, examples.ids[0]) == (False, f"photos/{IDS[0]}.jpg")
 
 
+def test_spellings_of_a_number_are_one_item(read):
+    frame = pd.DataFrame(
+        {"item": ["7", "7.0", "\uff17", "8"], "worker": [*"abca"], "label": [*"ppqq"]}
+    )
+    assert read(frame).annotations.rows.tolist() == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("ids", [IDS / 10, [IDS[1], *IDS[1:]]], ids=["fractions", "one twice"])
+def test_odd_ids_are_no_features(read, ids):
+    assert not read(WIDE.assign(item=ids).reset_index(drop=True)).has_features
+
+
 def test_the_item_is_no_feature_beside_real_ones(read):
     for frame in (LONG.assign(size=SIZES.repeat(3)), WIDE.reset_index().assign(size=SIZES)):
         assert list(read(frame).features) == ["size"]
@@ -122,7 +139,8 @@ def test_votes_alone_are_no_data_set():
             LONG.assign(item=np.arange(90) // 9, query_id=np.arange(90) // 3 % 3),
             "name an item together",
         ),
-        (LONG.assign(item=LONG.item.where(LONG.annotator == 11)), "the item is empty"),
+        (LONG.assign(item=LONG.item.where(LONG.annotator == 11)), "the item is missing"),
+        (LONG.assign(item=["#N/A", *LONG.item[1:]]), "the item is missing"),
         (WIDE.reset_index(names="q"), "q may be the item's id.*--id_column"),
         (WIDE.rename(columns={"rater3": "gpt"}), "gpt may hold votes too.*--annotator_columns"),
     ],
