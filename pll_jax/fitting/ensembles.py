@@ -107,10 +107,7 @@ class Ensemble:
         record = describe(list(records.values()), pool.log_likelihood)
         screened = len(search.held_out(0, search.screening_folds))
         record |= {"folds": search.folds, "screening_rows": screened, "noise": labels.noise}
-        shares = softmax(logits, axis=1)
-        thresholds = coverage_thresholds(shares[is_used], posterior[is_used])
-        if is_audited.any():
-            thresholds = audited_thresholds(shares[is_audited], posterior[is_audited], thresholds)
+        thresholds = _thresholds(softmax(logits, axis=1), posterior, is_used, is_audited)
         state: dict[str, Any] = {"weights": pool.weights.astype("f4"), "thresholds": thresholds}
         rows: dict[str, Any] = {"logits": logits, "posterior": posterior, "annotators": []}
         rows["right_labels"] = labels.right_labels
@@ -187,6 +184,13 @@ def _finalists(search: Search, title: str | None) -> list[Trial]:
         search.advance(trial, search.folds)
     finished = [trial for trial in search.ranked() if trial in few]
     return finished or _finalists(search, title)
+
+
+def _thresholds(
+    probabilities: np.ndarray, posterior: np.ndarray, is_used: np.ndarray, is_audited: np.ndarray
+) -> np.ndarray:
+    estimated = coverage_thresholds(probabilities[is_used], posterior[is_used])
+    return audited_thresholds(probabilities[is_audited], posterior[is_audited], estimated)
 
 
 def _pool(trials: Sequence[Trial], labels: Inference) -> Pool:

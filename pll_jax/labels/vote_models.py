@@ -19,6 +19,7 @@ _HIGH_ACCURACY = 0.95
 SKILL_PRIOR, _ENTRY_PRIOR = 5.0, 2.0
 # The inferred label absorbs most of a shared mistake, so the residuals show only a part of it.
 _HIDDEN_DEPENDENCE, _MOST_DEPENDENCE = 3.0, 0.5
+# Language models form a panel: most of them vote on every row, and they err together.
 _PANEL_VOTES, _PANEL_DEPENDENCE = 5, 0.2
 
 
@@ -87,13 +88,10 @@ class Rules(Majority):
     def _learn(
         self, ballots: Ballots, candidates: np.ndarray, logits: np.ndarray | None
     ) -> tuple[np.ndarray, ...]:
-        fired, is_certain = np.bincount(ballots.pair), ballots.annotations.is_certain[ballots.row]
-        bound = np.count_nonzero(ballots.sizes) / ballots.classes / fired
-        expected = 1 / np.hypot(1 / _USUAL_PRECISION, 1 / bound)  # A smooth minimum.
-        right = np.bincount(ballots.pair, is_certain & candidates[ballots.row, ballots.label])
-        checked = np.bincount(ballots.pair, is_certain)
-        precision = (right + SKILL_PRIOR * expected) / (checked + SKILL_PRIOR)
-        return _by_accuracy(ballots, np.maximum(precision, 1.1 / ballots.classes))
+        bound = np.count_nonzero(ballots.sizes) / ballots.classes / np.bincount(ballots.pair)
+        precision = 1 / np.hypot(1 / _USUAL_PRECISION, 1 / bound)  # A smooth minimum.
+        above_chance = 1.1 / ballots.classes
+        return _by_accuracy(ballots, np.maximum(precision, above_chance))
 
 
 class People(Majority):
@@ -158,9 +156,8 @@ def choose_model(annotations: Annotations, candidates: np.ndarray) -> type[Major
     is_no_chance = fired * np.log(used[ballots.pair_label]) < np.log(0.01)
     if fired[is_one_sided & is_no_chance].sum() > fired.sum() / 2:
         return Rules
-    if np.median(ballots.sizes[ballots.sizes > 0]) >= max(
-        _PANEL_VOTES, len(np.unique(ballots.pair_voter)) / 2
-    ):
+    usual_size, voters = np.median(ballots.sizes[ballots.sizes > 0]), np.unique(ballots.pair_voter)
+    if usual_size >= max(_PANEL_VOTES, len(voters) / 2):
         weights = People().fit(annotations, candidates).weights
         if weights and weights.dependence > _PANEL_DEPENDENCE:
             return Correlated

@@ -292,7 +292,7 @@ class Model:
         if "votes" not in self._state:  # It has learned nothing about any crowd.
             weights = Majority().fit(votes, mask).weights
             assert weights
-            weights = dataclasses.replace(weights, trust=1.0)
+            weights = dataclasses.replace(weights, trust=1.0, dependence=0.0)
         else:
             personal = self.training_rows and self.training_rows.vote_weights
             weights = VoteWeights.restore(self._state["votes"] | (personal or {}))
