@@ -102,5 +102,6 @@ def _fit_shift(scores: np.ndarray, truth: np.ndarray) -> tuple[float, np.ndarray
         loss = np.sum((point / spreads) ** 2) / 2 - np.log(shares[is_true] + 1e-300).sum()
         return loss, np.append(np.sum(surplus * shifted), surplus.sum(axis=0)) + point / spreads**2
 
-    best = minimize(loss_and_gradient, 0 * spreads, jac=True, method="L-BFGS-B", tol=1e-4)
+    bounds = [(-10, 10)] * len(spreads)  # A line search must not overflow.
+    best = minimize(loss_and_gradient, 0 * spreads, jac=True, bounds=bounds, tol=1e-4)
     return best.fun, best.x[1:]
