@@ -48,9 +48,13 @@ class Inputs:
         columns = ColumnEncoder.fit(features.loc[:, is_ordinary], required=not encoders)
         return cls(columns if columns.names else None, encoders)
 
+    def stored(self) -> dict[str, Any]:
+        """The annotators' columns bear people's names, so only the run's folder keeps those."""
+        nameless: dict[str, Any] = {"annotators": []} if "annotators" in self.source else {}
+        return dataclasses.asdict(self) | {"source": {**self.source, **nameless}}
+
     @classmethod
     def restore(cls, stored: Mapping[str, Any]) -> Self:
-        """From `dataclasses.asdict`."""
         columns = stored["columns"] and ColumnEncoder(**stored["columns"])
         encoders = {name: Encoder(**encoder) for name, encoder in stored["encoders"].items()}
         return cls(columns, encoders, stored["source"])

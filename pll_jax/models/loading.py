@@ -48,6 +48,8 @@ def load_model(
         description = migrations.model(description, arrays)
         if is_run and (rows := _read_rows(path.with_name(ROWS_FILE))):
             description["training_rows"] = rows
+            if "annotators" in (source := (description["inputs"] or {}).get("source", {})):
+                source["annotators"] = [one["annotator"] for one in rows["annotators"]]
         if method is not None and lookup(method).name != description["method"]:
             raise InputError(f"{path} is a model of {description['method']}. Give that method.")
         if method is None and description["method"] not in method_names():

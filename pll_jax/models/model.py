@@ -238,7 +238,7 @@ class Model:
             "class_names": self.class_names,
             "train_seconds": self.train_seconds,
             "task": dataclasses.asdict(self.task),
-            "inputs": self.inputs and dataclasses.asdict(self.inputs),
+            "inputs": self.inputs and self.inputs.stored(),
             "estimator": self.estimator,
             "search": self.search,
             "members": [member[0] for member in members],

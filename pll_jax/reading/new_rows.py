@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pll_jax._base.errors import InputError
 from pll_jax.reading import image_lists, roles
 from pll_jax.reading.annotator_columns import find_annotators, vote_cells
 from pll_jax.reading.candidate_columns import CandidateColumns
@@ -70,6 +71,8 @@ def read_new_rows(
     if class_names is not None and annotators:
         mask = vote_cells(sheet, annotators).over_classes(layout, class_names)
     elif class_names is not None:
+        if "annotators" in source and not (given or sheet.find(names[0])):
+            raise InputError(f"{sheet.path}: name the columns of votes in --annotator_columns.")
         are_indicators = bool(layout.indicator_columns if given else source.get("indicators"))
         columns = list(map(sheet.column, names))
         sets = CandidateColumns(columns, are_indicators).read(sheet, layout, class_names)
@@ -99,7 +102,7 @@ def _joined(
 
 def _annotators(sheet: Sheet, layout: Layout, source: Mapping[str, Any]) -> list[Column]:
     """Those of the model's annotators who are present, or else others that the sheet has."""
-    if layout.annotator_columns or not source.get("annotators"):
+    if layout.annotator_columns or "annotators" not in source:
         return list(map(sheet.column, layout.annotator_columns))
     present = filter(None, map(sheet.find, source["annotators"]))
     return list(present) or find_annotators(sheet.columns)

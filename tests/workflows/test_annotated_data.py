@@ -92,6 +92,10 @@ def test_what_is_known_of_rows_and_people_stays_in_the_folder(home, photos, tmp_
     whole = PartialLabelClassifier.load(home / "model")
     np.testing.assert_array_equal(whole.posterior_.max(axis=1), photos.labels["confidence"])
     pd.testing.assert_frame_equal(whole.annotators_, photos.annotators)
+    new = pd.read_csv(home / "photos.csv")[:6].assign(photo=lambda t: f"{home}/" + t["photo"])
+    for path in (home / "model", home / "model" / "model.npz"):
+        table = pll_jax.load_model(path).predict_table(new, use_candidates=True)
+        assert table["prediction"][1:].tolist() == NAMES[TRUTH[1:6]].tolist()
     whole.save(tmp_path / "again.npz")
     assert pll_jax.load_model(tmp_path / "again.npz").training_rows is None
 
