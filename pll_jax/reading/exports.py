@@ -336,7 +336,8 @@ def _joined(
         lists = [json.dumps(names[row].tolist(), ensure_ascii=False) for row in union]
         columns[label] = Column.of(label.name, lists)
         sheet.notes.extend(sets.notes)
-    if len(firsts) < len(sheet):
+    is_all_votes = votes and len(sheet.columns) <= 3  # An item, an annotator and a label.
+    if len(firsts) < len(sheet) and not is_all_votes:
         sheet.notes.append(
             f"The {len(sheet):,} rows repeat {counted(len(firsts), 'item')}, whose labels are "
             "joined. --group_column keeps the rows apart."

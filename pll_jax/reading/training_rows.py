@@ -106,6 +106,7 @@ def read_table(
         has_votes |= bool(found.annotations and layout.indicator_columns)
         _require_votes(sheet, has_votes=has_votes, pretrained=pretrained)
         id_column = id_column or item
+        left_out = {column: why for column, why in left_out.items() if column not in bookkeeping}
     if "annotators" in found.source and not (given["feature_columns"] or images or texts):
         unnamed = [c for c in truth + giveaways if c not in given["label_column"]]
         used = [c for c in unused if c not in left_out]
