@@ -20,7 +20,6 @@ from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax._base.text import listed
 from pll_jax.data.candidate_encoder import CandidateEncoder, known_candidates, label_array
 from pll_jax.data.dataset import Dataset
-from pll_jax.features.inputs import Inputs
 from pll_jax.features.task import task_of
 from pll_jax.fitting.fit import fit_models
 from pll_jax.fitting.options import Options, Plan

@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     fit = add("fit", "Leaves a model, each row's likeliest label and a report.")
     fit.add_argument("file", help=_FILE)
     fit.add_argument("--method", default="auto", help="auto, the default, or a method's name.")
-    fit.add_argument("--folds", type=int, default=5, help="Folds for the out-of-fold labels (5).")
+    fit.add_argument("--folds", type=int, help="Folds for the out-of-fold labels (5).")
     fit.add_argument(
         "--calibrate_on_labels",
         action="store_true",

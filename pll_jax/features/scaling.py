@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from pll_jax._base.mapped import blocks, value_range
 
-Scaling = Literal["standard", "root", "global", "quantile", "minmax", "none"]
+Scaling = Literal["standard", "root", "global", "quantile", "pooled_quantile", "minmax", "none"]
 
-_MOST_QUANTILES = 256
+_MOST_QUANTILES, _LEAST_POOLED = 256, 5
 _MOST_SORTED_VALUES = 2**24
 
 
@@ -49,11 +49,11 @@ class Scaler(NamedTuple):
         if scaling == "none":
             return cls(np.zeros(shape, np.float32), np.ones(shape, np.float32), quantiles, medians)
         low, high, mean, deviation = _statistics(_filled(b, medians) for b in blocks(features))
-        if scaling == "quantile":
+        if scaling in ("quantile", "pooled_quantile"):
             columns = _filled(_sample(features), medians).reshape(-1, math.prod(shape))
-            levels = _levels(min(len(columns), _MOST_QUANTILES))
+            find = _quantiles if scaling == "quantile" else _pooled_quantiles
             # So many quantiles are found faster in sorted columns.
-            quantiles = np.quantile(np.sort(columns, axis=0), levels, axis=0).astype(np.float32)
+            quantiles = find(np.sort(columns, axis=0)).astype(np.float32)
             center, spread = np.zeros(shape), np.ones(shape)
         elif scaling == "minmax":
             center, spread = (low + high) / 2, (high - low) / 2
@@ -103,6 +103,17 @@ def _statistics(parts: Iterable[np.ndarray]) -> tuple[np.ndarray, ...]:
         mean = mean + share * shift
         low, high = np.minimum(low, part.min(axis=0)), np.maximum(high, part.max(axis=0))
     return low, high, mean, np.sqrt(variance)
+
+
+def _quantiles(columns: np.ndarray) -> np.ndarray:
+    return np.quantile(columns, _levels(min(len(columns), _MOST_QUANTILES)), axis=0)
+
+
+def _pooled_quantiles(sorted_columns: np.ndarray) -> np.ndarray:
+    """Means of neighbouring values. Exact quantiles of few rows give each value away."""
+    rows = len(sorted_columns)
+    count = min(max(rows // _LEAST_POOLED, 2), _MOST_QUANTILES, rows)
+    return np.stack([p.mean(axis=0, dtype=float) for p in np.array_split(sorted_columns, count)])
 
 
 def _levels(count: int) -> np.ndarray:

@@ -2,22 +2,25 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from pll_jax.methods._shared.definition import MethodDefinition, Noise, Portfolio, Step
+from pll_jax.methods._shared.definition import MethodDefinition, MethodLike, Noise, Portfolio, Step
 from pll_jax.methods.registry import grid_points
 from pll_jax.training.config import BaseConfig, setting
 
-# People hand a default model on, so no kernel of it may have training rows as its landmarks.
 _KERNEL_METHODS = ("sure", "logistic", "paloc")
 
 
 def _row_free(*steps: Step) -> tuple[Step, ...]:
-    return tuple(
-        (method, {**changes, "basis": "clusters"} if method in _KERNEL_METHODS else changes)
-        for method, changes in steps
-    )
+    """People hand a default model on, so no landmark or quantile of it may be a training row's."""
+
+    def changed(method: MethodLike, changes: Mapping[str, Any]) -> Step:
+        basis = {"basis": "clusters"} if method in _KERNEL_METHODS else {}
+        scaling = {"scaling": "pooled_quantile"} if changes.get("scaling") == "quantile" else {}
+        return method, {**changes, **basis, **scaling}
+
+    return tuple(itertools.starmap(changed, steps))
 
 
 # The default budget: a network, a kernel machine and a linear model, one setting at a time.

@@ -7,7 +7,6 @@ import json
 import logging
 import re
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -104,17 +103,6 @@ def folder(path: Path, wanted: Identity) -> None:
             path,
         )
         write_json(path / "run.json", {"format_version": FORMAT_VERSION, **wanted})
-
-
-def cells(study: Path, wanted: Mapping[str, Identity]) -> None:
-    """Gives the cells of a user's code the names that also cover what it computes."""
-    names: dict[str, list[str]] = {}
-    for name, own in ((name, own) for name, own in wanted.items() if "program" in own):
-        names.setdefault(cell_name({k: own[k] for k in own if k != "program"}), []).append(name)
-    for path in sorted(study.glob("cells/*/run.json")) if names else ():
-        found = names.get(cell_name(identity(read_json(path), {})), [])
-        if len(found) == 1 and not (home := study / "cells" / found[0]).exists():
-            folder(path.parent.rename(home), wanted[found[0]])
 
 
 def scores(contents: dict[str, Any]) -> dict[str, Any]:

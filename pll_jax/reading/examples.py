@@ -87,7 +87,7 @@ class TrainingExamples(Examples):
         arrays = [features, *([] if self.test is None else [self.test.features])]
         return Dataset(
             features,
-            np.pad(self.candidates, padding),
+            np.pad(self.candidates, padding) | self.unlabelled[:, None],
             labels=labels,
             class_names=self.class_names + only_true,
             groups=self.groups,

@@ -33,9 +33,7 @@ def survey(examples: TrainingExamples) -> dict[str, Any]:
     voters = examples.annotations.voters if examples.annotations else np.zeros(0, int)
     num_true_labels = 0 if examples.labels is None else int((examples.labels >= 0).sum())
     if 0 < num_true_labels < len(examples.candidates):
-        notes.append(
-            f"Accuracy is scored on the {counted(num_true_labels, 'row')} with a true label."
-        )
+        notes.append(f"A fit is scored on the {counted(num_true_labels, 'row')} with a true label.")
     return {
         "num_examples": len(mask),
         "num_features": int(np.prod(shape[1:])),

@@ -85,7 +85,10 @@ def cross_validate(
     require_testable(plan, dataset, folds or 0)
     identity = fit_identity(plan, dataset, int(folds)) if output_dir else {}
     with claim(output_dir or None, identity, files=dataset.files) as folder:
-        return run_folds(plan, dataset, folds, folder)
+        result = run_folds(plan, dataset, folds, folder)
+    if folder:
+        result.models[0].warn_of_kept_rows(folder)
+    return result
 
 
 def run_folds(

@@ -64,7 +64,6 @@ class Store:
         """Passes over the cells that other processes hold, and then waits for them in turn."""
         with self.held():
             stored = self.read()
-            migrations.cells(self.folder, {cell.name: cell.identity for cell in cells})
         outcomes = {cell.name: self._stored(cell, stored) for cell in cells}
         firsts = {cell.name: cell for cell in reversed(cells) if isinstance(cell.dataset, Dataset)}
         todo = [cell for cell in cells if firsts.get(cell.name) is cell and not outcomes[cell.name]]

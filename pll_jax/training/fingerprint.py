@@ -116,9 +116,8 @@ def _variables(function: types.FunctionType) -> dict[str, Any]:
             name, value, after = step.argval, scopes[step.opname][step.argval], steps[at + 1 :]
             while after[0].opname in _LOOKUPS and _is_users_module(value):
                 name, value = f"{name}.{after[0].argval}", getattr(value, after.pop(0).argval, None)
-            found[name] = value
-            if isinstance(value, list | dict | set) and _is_write(after):
-                written.add(name)
+            if not (isinstance(value, list | dict | set) and _is_write(after)):
+                found[name] = value
     return {name: value for name, value in found.items() if name not in written}
 
 

@@ -25,6 +25,7 @@ from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey
 
 _USUAL_BUDGET = 6  # Of a single method: as many settings as any built-in grid has.
+_USUAL_FOLDS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,8 +58,10 @@ class FileData:
 
     def options(self, given: Options) -> Options:
         """A single method searches its own grid too. An ensemble has a budget of its own."""
-        if given.budget is given.grid is None and not lookup(given.method).portfolio:
-            given = dataclasses.replace(given, budget=_USUAL_BUDGET)
+        if not lookup(given.method).portfolio:
+            budget = _USUAL_BUDGET if given.budget is given.grid is None else given.budget
+            folds = _USUAL_FOLDS if given.folds is None else given.folds
+            given = dataclasses.replace(given, budget=budget, folds=folds)
         return options_for(self.inputs, given)
 
     def encoded(self, *, progress: bool) -> Dataset:

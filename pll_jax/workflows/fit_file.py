@@ -69,7 +69,7 @@ def fit_file(
     settings: Mapping[str, Any] | None = None,
     grid: Grid | None = None,
     budget: int | None = None,
-    folds: int = 5,
+    folds: int | None = None,
     encoder: str | None = None,
     noise: Noise | None = None,
     calibrate_on_labels: bool = False,
@@ -84,6 +84,7 @@ def fit_file(
     Args:
         path: A table, a ``.mat`` or ``.npz`` file, a folder of images with a table, or a DataFrame.
         budget: The most settings to try: by default 6 of a single method, and `auto`'s own number.
+        folds: They give each row a score from models that did not see it; five by default.
         encoder: What makes features of photos and free text: ``"auto"``, ``"none"``, a model's
             name or its folder. By default, only the method ``auto`` has one.
         calibrate_on_labels: Whether the rows with a true label calibrate the prediction sets.

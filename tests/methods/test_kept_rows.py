@@ -48,6 +48,16 @@ def test_the_file_of_auto_holds_no_row(embeddings, member, tmp_path, monkeypatch
     assert np.mean(model.predict(DATA.features) == DATA.labels) > 0.9
 
 
+def test_no_trial_of_auto_keeps_the_values_of_a_column():
+    scalings = {}
+    for method, changes in auto.portfolio(auto.Config(budget=1000), pixels=False).steps:
+        scalings.setdefault(method, configure(method, changes).scaling)
+        assert changes.get("scaling", scalings[method]) not in ("quantile", "minmax")
+    column = np.arange(20.0)[::-1, None] ** 2
+    expected = (np.arange(20.0) ** 2).reshape(4, 5).mean(axis=1)
+    np.testing.assert_array_equal(Scaler.fit(column, "pooled_quantile").quantiles[:, 0], expected)
+
+
 @pytest.mark.parametrize(
     ("method", "settings"),
     [

@@ -26,14 +26,14 @@ def no_figures(monkeypatch):
         monkeypatch.setattr(f"pll_jax.{module}.analyse", lambda *_: [])
 
 
-def test_a_sweep_is_reused_until_the_users_loss_changes(stored, caplog):
+def test_a_sweep_is_reused_except_where_nothing_tells_what_the_users_loss_was(stored, caplog):
     folder, data, expected = stored
-    # No second training would take the very same time.
-    seconds = write_studies.sweep(data, folder / "sweep").results["seconds"]
-    assert seconds.tolist() == expected["sweep"]
-    assert "took no note of your code" in caplog.text
-    write_studies.sweep(data, folder / "sweep", sign=-1)
+    models = len(list(folder.glob("sweep/**/*.npz")))
+    seconds = write_studies.sweep(data, folder / "sweep", sign=-1).results["seconds"]
     assert "Trained 2 cells and reused 2." in caplog.text
+    # No second training would take the very same time.
+    assert (seconds == expected["sweep"]).sum() == 2
+    assert len(list(folder.glob("sweep/**/*.npz"))) > models  # The old cells are still there.
 
 
 @pytest.mark.parametrize("name", ["seeds", "grown"])
