@@ -18,8 +18,12 @@ wheel:
 demo: $(INSTALLED)
 	$(BIN)/python -m experiments.causalpll --dataset=digits --tau=4
 
+# Compiling is most of the tests' time, and these flags cut it to a third. They suit the JAX that
+# requirements.txt pins; another may refuse them.
+QUICK_XLA := --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1
+
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	XLA_FLAGS="$(QUICK_XLA)" OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
 # Ten minutes for each of our own parsers. A finding is kept under runs/.
 fuzz: $(INSTALLED)

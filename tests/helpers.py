@@ -30,7 +30,7 @@ def blobs(rows=200, *, features=6, classes=4, q=0.4, seed=0):
 
 
 def start_python(*arguments, cwd=ROOT, devices=1, path=ROOT):
-    flags = f"--xla_force_host_platform_device_count={devices}"
+    flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_force_host_platform_device_count={devices}"
     env = os.environ | {"PYTHONPATH": str(path), "XLA_FLAGS": flags}
     if devices > 1:
         env["JAX_PLATFORMS"] = "cpu"
