@@ -103,9 +103,7 @@ class Plan:
             noise = checked.noise if options.noise else 0.0
             self.portfolio, self.grid = Portfolio(steps, checked.folds, noise=noise), [{}]
         if options.final_settings and (limits or definition.portfolio):
-            raise InputError(
-                "final_settings is for one final model, not for an ensemble."
-            )
+            raise InputError("final_settings is for one final model, not for an ensemble.")
         has_epochs = hasattr(self.config, "epochs")
         if options.criterion == TRAINING_LOSS and self.grid[1:] and not has_epochs:
             raise InputError(f"{self.name} logs no loss to select by. Choose another criterion.")

@@ -99,6 +99,13 @@ class CorrectedRows:
             ):
                 rows[line] = found[0]
         if moved := sum(row != self._named[line] for line, row in rows.items()):
+            twin = next((line for line in lines if len(self._sharing(line)) > 1), None)
+            if twin is not None and not self.examples.has_features:
+                raise self._error(
+                    twin,
+                    "the rows have moved since the fit, and without ids nothing tells this item "
+                    "from others with the same votes. Give the data in the order that it had.",
+                )
             notes.append(f"Found {counted(moved, 'row')} by row_key, at another place in the data.")
         rest, taken = [line for line in lines if line not in rows], set(rows.values())
         if rest and not self.examples.has_features:  # Votes have changed, so twins may be chance.

@@ -25,7 +25,10 @@ CORRECTION_NAMES |= {"runnerupconfidence", "outsidecandidates", "votes", "audit"
 # Beside the usual marks, these include how spreadsheets in other languages save TRUE and FALSE.
 _YES = {"ok", "done", "checked", "vrai", "verdadero", "verdadeiro", "vero", "waar", "ja", "oui"}
 _NO = {"faux", "falso", "onwaar", "nein", "non"}
-_NO_ANSWER = re.compile(r"\W*|to ?do|tbd|skip(ped)?|un(sure|clear|known)|not sure|.*n'?t know|.*\?")
+_NO_ANSWER = re.compile(
+    r"\W*|to ?do|tbd|idk|skip(ped)?|un(sure|clear|known)|not sure|.*n[o']?t (know|tell|say)|.*\?"
+)
+_MOST_SKIPPED = 0.1
 _NEW = re.compile(r"new\s*:\s*(?=\S)", re.IGNORECASE)
 
 
@@ -61,6 +64,9 @@ def corrected(examples: TrainingExamples, sheet: Sheet, abstain: str | None) -> 
             f"The audit has no answer in {skipped:,} of its {counted(int(is_drawn.sum()), 'row')}. "
             "Skipping hard rows biases the estimate of right labels upwards."
         )
+    if skipped > _MOST_SKIPPED * is_drawn.sum():
+        # These were once chosen for their doubt. They are random only beside the rest of the draw.
+        is_drawn &= ~_marks(sheet, "drawn_again")
     if not (lines := np.flatnonzero(is_settled).tolist()):
         notes.append(
             f"No correction was taken from {sheet.path.name}. Fill in or change a row's label, or "
@@ -79,7 +85,7 @@ def corrected(examples: TrainingExamples, sheet: Sheet, abstain: str | None) -> 
     if new := names[len(examples.class_names) :]:
         notes.append(f"Only the corrections have the class {listed(map(repr, new))}.")
     notes.append(f"Took {counted(len(settled), 'correction')} from {sheet.path.name} as certain.")
-    wider, every_row = _with_classes(examples, names), np.arange(len(examples.candidates))
+    wider, every_row = with_more_classes(examples, names), np.arange(len(examples.candidates))
     is_certain = np.isin(every_row, rows)
     candidates = wider.candidates & ~is_certain[:, None]
     candidates[rows, classes] = True
@@ -182,7 +188,7 @@ def _doubt_about(label: str, names: Collection[str]) -> str | None:
     return "It is unlike the others." if is_odd else None
 
 
-def _with_classes(examples: TrainingExamples, names: list[str]) -> TrainingExamples:
+def with_more_classes(examples: TrainingExamples, names: list[str]) -> TrainingExamples:
     """The classes that are added come after the known ones. An unlabelled row may have them."""
     if not (added := len(names) - len(examples.class_names)):
         return examples

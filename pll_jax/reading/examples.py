@@ -91,23 +91,6 @@ class TrainingExamples(Examples):
             is_known &= ~self.annotations.is_certain
         return labelled if (labelled := is_known & ~self.unlabelled).any() else is_known
 
-    def with_classes(self, added: list[str]) -> "TrainingExamples":
-        """With further classes, which no row was given."""
-        padding, annotations = ((0, 0), (0, len(added))), self.annotations
-        if annotations:
-            annotations = annotations.with_more_classes(len(added))
-        only_true = [name for name in self.only_true if name not in added]
-        order = pd.Index(self.class_names + added + only_true)
-        moved = np.append(order.get_indexer(self.class_names + self.only_true), -1)
-        return dataclasses.replace(
-            self,
-            candidates=np.pad(self.candidates, padding) | self.unlabelled[:, None],
-            class_names=self.class_names + added,
-            annotations=annotations,
-            labels=None if self.labels is None else moved[self.labels],
-            only_true=only_true,
-        )
-
     def dataset(self) -> Dataset:
         """If every row has exactly one candidate, and not from votes, that is its true label."""
         if not self.has_features:

@@ -60,6 +60,8 @@ def read_label_sets(
     whole = protected | named_abstentions(layout.abstain)
     separator = layout.separator or _separator_of(c for c in distinct if folded(c) not in whole)
     parts = {cell: _split_cell(cell, separator) for cell in distinct}
+    if items is not None and not layout.separator and separator == "," and _are_phrases(parts):
+        separator, parts = None, {cell: _split_cell(cell, None) for cell in distinct}
     parts |= {cell: [tidy(cell)] for cell in distinct if cell and folded(cell) in whole}
     _refuse_bad_splits(parts, place_of)
     blanks = words_for_no_label(parts, cells, layout.abstain, protected, items, place_of)
@@ -129,6 +131,12 @@ def over_classes(
 def _separator_of(cells: Iterable[str]) -> str | None:
     plain = [cell for cell in cells if not _BRACKETS.fullmatch(cell)]
     return next((mark for mark in _SEPARATORS if any(mark in cell for cell in plain)), None)
+
+
+def _are_phrases(parts: dict[str, list[str]]) -> bool:
+    """As in "Yes, sure" or 0,5: what follows a comma never comes first, as a label would."""
+    firsts = {folded(label) for row in parts.values() for label in row[:1]}
+    return not firsts & {folded(label) for row in parts.values() for label in row[1:]}
 
 
 def _split_cell(cell: str, separator: str | None) -> list[str]:

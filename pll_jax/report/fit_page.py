@@ -91,8 +91,8 @@ def summary(metrics: Mapping[str, Any], folder: Path) -> list[str]:
 def _verdict(metrics: Mapping[str, Any], folder: Path) -> str:
     if audit := metrics.get("right_labels"):
         return (
-            f"About {audit['estimate']:.0%} of the labels that nobody checked are right, by an "
-            f"audit of {counted(audit['audited'], 'random row')}. The true share lies between "
+            f"Before your corrections, about {audit['estimate']:.0%} of the labels are right, by "
+            f"an audit of {counted(audit['audited'], 'random row')}. The true share lies between "
             f"{audit['low']:.0%} and {audit['high']:.0%} (a 95% interval)."
         )
     if "scored_rows" in metrics:

@@ -1,7 +1,9 @@
 """Each row's likeliest label from its votes alone, or beside any classifier's predictions."""
 
+import collections
 import dataclasses
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +12,28 @@ import pandas as pd
 
 from pll_jax._base.errors import InputError, name_rows
 from pll_jax._base.files import PathLike
-from pll_jax._base.text import listed, tidy
+from pll_jax._base.text import listed, squeezed, tidy
 from pll_jax._base.validation import as_numbers
 from pll_jax.labels import agreement, describe_annotators, infer_labels
 from pll_jax.labels.label_noise import Noise
 from pll_jax.models.label_tables import training_labels
 from pll_jax.reading.annotator_columns import find_annotators
+from pll_jax.reading.corrections import with_more_classes
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.files import read_file
-from pll_jax.reading.label_sets import positions_of
+from pll_jax.reading.label_sets import labels_in, positions_of
 from pll_jax.reading.layout import Layout
-from pll_jax.reading.roles import is_named_as_truth
+from pll_jax.reading.roles import TARGET_NAMES, is_named_as_truth
 from pll_jax.reading.sheet import sheet_of
 from pll_jax.reading.survey import survey
 from pll_jax.reading.vote_file import ITEMS, LABELS, SURE_ANNOTATORS, bare_name
 
 _LABEL_COLUMNS = ("label", "runner_up", "model_label")
 _SAMPLE_ROWS = 1000
+_NAME_THEM = (
+    "Name the annotators in annotator_columns, or columns that count votes in indicator_columns. "
+    "If a row is a vote, name id_column, worker_column and candidates_column."
+)
 
 _log = logging.getLogger(__name__)
 
@@ -69,8 +76,8 @@ def aggregate(
         noise: As in `Options`.
         **layout: How to read the votes, such as ``abstain=-1`` or ``corrections="review.csv"``.
     """
-    if isinstance(votes, np.ndarray):
-        votes = pd.DataFrame(votes)
+    if not isinstance(votes, str | os.PathLike):
+        votes = _as_frame(votes)
     guessed = _voters_in(votes, Layout.of(layout)) if isinstance(votes, pd.DataFrame) else []
     if guessed:
         layout["annotator_columns"] = guessed
@@ -95,18 +102,15 @@ def aggregate(
         examples, logits = _with_predictions(examples, probabilities, ids, classes)
     result = aggregate_examples(examples, facts, logits=logits, model=model, noise=noise)
     if guessed and not (result.metrics["agreement"]["krippendorff_alpha"] or 0) > 0:
-        raise InputError(
-            f"The columns {listed(guessed)} agree no more than by chance, so they may not be "
-            "annotators. If they are, name them in annotator_columns, and if they count votes, in "
-            "indicator_columns. If a row is a vote, name id_column, worker_column and "
-            "candidates_column."
-        )
+        raise InputError(f"The columns {listed(guessed)} agree only by chance. {_NAME_THEM}")
     for warning in facts["warnings"]:
         _log.warning("Warning: %s", warning)
     labels = result.labels.assign(**{result.labels.columns[0]: ids})
     for name in _LABEL_COLUMNS:
         labels[name] = labels[name].map(lambda label: classes.get(label, label))
-    shares = result.probabilities.set_axis(pd.Index(ids, name=labels.columns[0]))
+    shares = result.probabilities.set_axis(
+        pd.Index(ids, name=labels.columns[0], tupleize_cols=False)
+    )
     return dataclasses.replace(result, labels=labels, probabilities=shares.rename(columns=classes))
 
 
@@ -159,6 +163,16 @@ def label_metrics(
     return metrics
 
 
+def _as_frame(votes: Any) -> pd.DataFrame:
+    if np.ndim(votes) != 2:
+        raise InputError("votes must be a DataFrame, a file, or an array of items by annotators.")
+    frame = pd.DataFrame(votes)
+    if any(frame.index.names) and {*LABELS} & {squeezed(str(name)) for name in frame}:
+        return frame.reset_index(drop=any(name in frame for name in frame.index.names))
+    # A name makes the reader take even a default index for the ids, as the caller does.
+    return frame if any(frame.index.names) or frame.index.nlevels > 1 else frame.rename_axis("id")
+
+
 def _voters_in(frame: pd.DataFrame, layout: Layout) -> list[str]:
     """Unlike a file to fit, votes have no features: a column without another role is a voter."""
     is_named = layout.annotator_columns or layout.candidates_column or layout.indicator_columns
@@ -168,8 +182,16 @@ def _voters_in(frame: pd.DataFrame, layout: Layout) -> list[str]:
     if {*LABELS, *SURE_ANNOTATORS} & set(map(bare_name, columns)) or find_annotators(columns):
         return []
     named = {layout.id_column, layout.label_column, *layout.ignore_columns}
-    others = (c for c in columns if bare_name(c) not in ("id", *ITEMS) and not is_named_as_truth(c))
-    return [column.name for column in others if column.name not in named]
+    voters = {
+        column.name: labels_in(column.sample)
+        for column in columns
+        if bare_name(column) not in {"id", *ITEMS, *TARGET_NAMES}
+        and not (is_named_as_truth(column) or column.name in named)
+    }
+    users = collections.Counter(label for labels in voters.values() for label in labels)
+    if odd := [name for name, own in voters.items() if own and all(users[x] == 1 for x in own)]:
+        raise InputError(f"No other column shares a label with {listed(odd)}. {_NAME_THEM}")
+    return list(voters)
 
 
 def _as_given(votes: Any, examples: TrainingExamples) -> tuple[list[Any], dict[str, Any]]:
@@ -178,14 +200,16 @@ def _as_given(votes: Any, examples: TrainingExamples) -> tuple[list[Any], dict[s
         return examples.row_ids, {name: name for name in examples.class_names}
     columns = {str(name): column for name, column in votes.items()}
     items = columns.pop(examples.id_name, votes.index)
-    ids = {tidy(str(item)): item for item in items.unique()}
-    is_by_position = not examples.ids and len(items) == len(examples.row_ids)
-    cells = (cell for column in columns.values() for cell in _distinct(column))
-    values = {tidy(str(cell)): cell for cell in cells}
+    ids = {_text(item): item for item in items.unique()}
+    values = {_text(cell): cell for column in columns.values() for cell in _distinct(column)}
     return (
-        list(items) if is_by_position else [ids.get(item, item) for item in examples.row_ids],
+        [ids.get(item, item) if examples.ids else item for item in examples.row_ids],
         {name: values.get(name, name) for name in examples.class_names},
     )
+
+
+def _text(value: Any) -> str:
+    return tidy(str(int(value) if isinstance(value, bool | np.bool_) else value))
 
 
 def _distinct(column: pd.Series) -> list[Any]:
@@ -199,29 +223,32 @@ def _with_predictions(
     examples: TrainingExamples, given: Any, ids: list[Any], classes: dict[str, Any]
 ) -> tuple[TrainingExamples, np.ndarray]:
     """The logits by item and class. The classifier may know classes that nobody voted for."""
+    classes = {name: classes[name] for name in (examples.uncorrected or examples).class_names}
     frame = given if isinstance(given, pd.DataFrame) else _labelled(given, ids, classes)
-    keys, wanted = ([tidy(str(item)) for item in items] for items in (frame.index, ids))
+    keys, wanted = ([_text(item) for item in items] for items in (frame.index, ids))
     if len(set(keys)) < len(keys):
         raise InputError("The index of probabilities names an item twice.")
     rows = pd.Index(keys).get_indexer(wanted)
     if absent := [item for item, at in zip(wanted, rows, strict=True) if at < 0]:
         raise InputError(f"The index of probabilities lacks the items {listed(absent)}.")
-    names = [tidy(str(name)) for name in frame.columns]
+    names = list(map(_text, frame.columns))
     columns = positions_of(examples.class_names, names)
-    if (columns < 0).any():
-        absent = [name for name, at in zip(classes, columns, strict=True) if at < 0]
+    if absent := [name for name, at in zip(classes, columns, strict=False) if at < 0]:
         raise InputError(f"probabilities has no column for {listed(absent)}: {listed(names)}.")
     others = [at for at in range(len(names)) if at not in columns]
-    shares = as_numbers(frame.to_numpy(), "probabilities")[rows][:, [*columns, *others]]
+    # The added column serves the classes that only the corrections have.
+    shares = np.pad(as_numbers(frame.to_numpy(), "probabilities")[rows], ((0, 0), (0, 1)))
+    shares = shares[:, [*columns, *others]]
     is_sound = (shares >= 0).all(axis=1) & np.isclose(shares.sum(axis=1), 1, atol=0.02)
     if faulty := np.flatnonzero(~is_sound).tolist():
         raise InputError(f"Each row of probabilities must sum to 1, unlike {name_rows(faulty)}.")
-    return examples.with_classes([names[at] for at in others]), np.log(np.maximum(shares, 1e-12))
+    wider = with_more_classes(examples, examples.class_names + [names[at] for at in others])
+    return wider, np.log(np.maximum(shares, 1e-12))
 
 
 def _labelled(array: Any, ids: list[Any], classes: dict[str, Any]) -> pd.DataFrame:
     array, names = as_numbers(array, "probabilities"), sorted(classes.values())
-    if array.ndim == 2 and set(map(str, names)) <= set(map(str, range(array.shape[1]))):
+    if array.ndim == 2 and set(map(_text, names)) <= set(map(str, range(array.shape[1]))):
         names = list(range(array.shape[1]))
     if array.shape != (len(ids), len(names)):
         raise InputError(

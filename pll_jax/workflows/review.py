@@ -161,9 +161,14 @@ def _drawn(kept: pa.Table, audit: int, doubtful: int, seed: int) -> pd.DataFrame
     if not len(audit_rows) + len(doubtful_rows):
         cause = "every row is settled" if is_certain.all() else "audit and doubtful ask for none"
         raise InputError(f"There are no rows to review: {cause}.")
-    is_audited[audit_rows] = True
+    was_audited, is_audited = is_audited, is_audited | np.isin(range(len(kept)), audit_rows)
+    marks = {"audit": is_audited, "drawn_again": is_audited & is_certain & ~was_audited}
     order = np.r_[audit_rows[~is_certain[audit_rows]], doubtful_rows, np.flatnonzero(is_certain)]
-    return kept.take(order).to_pandas().assign(audit=np.where(is_audited[order], "x", ""))
+    return (
+        kept.take(order)
+        .to_pandas()
+        .assign(**{k: np.where(marks[k][order], "x", "") for k in marks})
+    )
 
 
 def _table(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
@@ -172,12 +177,14 @@ def _table(rows: pd.DataFrame, classes: list[str]) -> pd.DataFrame:
     answers = rows["label"].where(rows["label"].isin(classes), NEW_CLASS + rows["label"])
     columns = {"id": rows["id"], "label": answers.where(is_settled, ""), "audit": rows["audit"]}
     hints = {"suggestion": rows["label"], **rows.filter(["votes"])}
-    taken = set(map(squeezed, ["id", *hints, *_LABEL_COLUMNS]))
+    taken = set(map(squeezed, ["id", "drawn_again", *hints, *_LABEL_COLUMNS]))
     for name, cells in _shown(dict(rows.items())).items():
         # A spreadsheet limits a cell, and the page has the whole text.
         lines = [" ".join(_as_text(cell).splitlines())[:_LONGEST_CELL] for cell in cells]
         columns[f"{name} (data)" if squeezed(name) in taken else name] = pd.Series(lines)
     columns |= {name: cells.mask(is_settled | is_blind, "") for name, cells in hints.items()}
+    if rows["drawn_again"].eq("x").any():
+        columns["drawn_again"] = rows["drawn_again"]
     return pd.DataFrame(columns | {"row_key": rows["row_key"]}).fillna("")
 
 

@@ -69,6 +69,39 @@ def test_columns_that_are_no_annotators_are_not_taken_for_them():
     assert accuracy(pll_jax.aggregate(counts, indicator_columns=list(NAMES))) > 0.7
 
 
+def test_a_column_of_other_things_is_no_voter():
+    with pytest.raises(InputError, match="shares a label with split"):
+        pll_jax.aggregate(wide().assign(split="train"))
+    assert pll_jax.aggregate(wide().assign(gold=NAMES[TRUTH])).metrics["scored_rows"] == ITEMS
+
+
+@pytest.mark.parametrize(
+    "names", [[True, False, False], ["Yes, sure", "No, never", "Maybe"], ["0,5", "1,5", "2"]]
+)
+def test_the_classes_come_back_as_they_were_given(names):
+    votes = long(wide(np.array(names, object)))
+    assert set(pll_jax.aggregate(votes).probabilities) == set(names)
+    shares = pd.DataFrame(1 / len(set(names)), IDS, sorted(set(names)))
+    result = pll_jax.aggregate(votes.set_index("task"), probabilities=shares)
+    assert set(result.labels["label"]) == set(names)
+
+
+def test_corrections_name_items_by_the_ids_that_aggregate_gave():
+    frame, shares = wide().reset_index(drop=True), np.eye(3)[TRUTH]
+    fish = pd.DataFrame({"id": [3], "label": ["fish"]})
+    labels = pll_jax.aggregate(frame, corrections=fish, probabilities=shares).labels
+    assert labels["id"][labels["label"] == "fish"].tolist() == [3]
+
+
+def test_sorted_votes_without_ids_take_no_corrections(tmp_path):
+    frame = wide().set_axis([f"annotator_{at}" for at in range(5)], axis=1)
+    frame.to_csv(path := tmp_path / "wide.csv", index=False)
+    labels = pll_jax.fit_file(path).labels.assign(checked="x")
+    frame.sort_values("annotator_0").to_csv(path, index=False)
+    with pytest.raises(InputError, match="have moved since the fit"):
+        pll_jax.fit_file(path, corrections=labels)
+
+
 def test_an_item_without_votes_keeps_its_place():
     frame, shares = wide(), np.eye(3)[TRUTH] * 0.7 + 0.1
     frame.iloc[4] = None
@@ -161,6 +194,9 @@ def test_only_the_random_rows_of_a_review_give_the_share_of_right_labels(fit, tm
     text, metrics = fit("chosen", f"--corrections={tmp_path / 'doubtful.csv'}")
     assert metrics["right_labels"] is None
     assert "is unknown" in text
+    pll_jax.review(tmp_path / "chosen")  # It draws some of those rows, and nobody answers the rest.
+    again = fit("unanswered", f"--corrections={tmp_path / 'chosen' / 'review.csv'}")
+    assert again[1]["right_labels"] is None
 
 
 def test_a_true_label_that_was_given_as_a_correction_scores_nothing():

@@ -47,7 +47,7 @@ def test_the_command_and_the_function_make_the_same_fit(home, monkeypatch, capsy
     assert "reused" in capsys.readouterr().out
     before, result = contents(home), fit(home, output_dir=None)
     assert contents(home) == before
-    marks = ["outside_candidates", "checked"]
+    marks = ["outside_candidates", "checked", "audit"]
     stored = pd.read_csv("model/labels.csv", dtype=dict.fromkeys(marks, str))
     stored[marks] = stored[marks].fillna("")
     pd.testing.assert_frame_equal(result.labels, stored, atol=1e-4, check_dtype=False)
