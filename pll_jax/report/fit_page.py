@@ -64,7 +64,8 @@ def write_fit_report(
         _classes(mask, posterior, examples.class_names),
         *([_checks(metrics), _trials(metrics["search"])] if "search" in metrics else []),
     ]
-    opening = [*summary(metrics, folder), *(f"Warning: {w}" for w in facts["warnings"])]
+    opening = summary(metrics, Path(folder.resolve().name))  # The folder may move, or be sent.
+    opening += [f"Warning: {warning}" for warning in facts["warnings"]]
     write_page(folder, f"The labels of {examples.path.name}", tables, opening)
 
 
