@@ -32,7 +32,7 @@ def test_a_sweep_is_reused_except_where_nothing_tells_what_the_users_loss_was(st
     seconds = write_studies.sweep(data, folder / "sweep", sign=-1).results["seconds"]
     assert "Trained 2 cells and reused 2." in caplog.text
     # No second training would take the very same time.
-    assert (seconds == expected["sweep"]).sum() == 2
+    assert (seconds == expected["sweep"]).mean() == 0.5
     assert len(list(folder.glob("sweep/**/*.npz"))) > models  # The old cells are still there.
 
 
