@@ -14,6 +14,7 @@ from pll_jax._base.errors import InputError
 from pll_jax._base.validation import as_seed
 from pll_jax.cli.flags import layout_in, methods_in, parse_value, settings_in
 from pll_jax.cli.options import options_in
+from pll_jax.data.candidates import require_parameters
 from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.fitting.options import Options
 from pll_jax.methods.registry import BUILT_IN, lookup
@@ -88,6 +89,7 @@ def cells(
     load = functools.partial(
         _load, FLAGS.dataset, FLAGS.data_dir, FLAGS.encoder, test_split, **layout_in(values)
     )
+    require_parameters(**{name: drawing[name] for name in drawing if name != "generator"})
     if values.get("preset") == "best":
         best = _best_method(load()[1])
         named = {best: best} | named
