@@ -56,7 +56,7 @@ def agreement(figures: Mapping[str, Any]) -> Table:
     named = {
         "Krippendorff's alpha": figures["krippendorff_alpha"],
         "Fleiss' kappa": figures["fleiss_kappa"],
-        **{f"On {name}": value for name, value in figures["by_class"].items()},
+        **{f"Agreement on {name}": value for name, value in figures["by_class"].items()},
     }
     return Table(
         name="agreement",
@@ -64,8 +64,9 @@ def agreement(figures: Mapping[str, Any]) -> Table:
         columns=["Figure", "Value"],
         rows=[[name, f"{value:.3f}"] for name, value in named.items() if value is not None],
         notes=[
-            "1 is full agreement, and 0 is what chance gives. Annotators can agree and be wrong. "
-            "Fleiss' kappa applies only if every item has equally many votes."
+            "For alpha and kappa, 1 is full agreement and 0 is what chance gives. Kappa applies "
+            "only if every item has equally many votes. The agreement on a class is how often "
+            "another vote on the same item names it too. Annotators can agree and be wrong."
         ],
     )
 
