@@ -177,8 +177,8 @@ def test_a_row_that_cannot_be_known_again_is_refused():
         read_file(SORTED.assign(y=0.5), Layout(corrections=review_of(TABLE, {3: "a"})))
 
 
-def test_equal_rows_take_one_correction_each():
-    votes = TABLE.drop(columns="x")
+def test_rows_with_equal_features_and_votes_take_one_correction_each():
+    votes = TABLE.assign(x=TABLE["rater1"].factorize()[0] + 0.5)
     now = votes.sort_values("rater1").reset_index(drop=True)
     found = certain(read_file(now, Layout(corrections=review_of(votes, {1: "a", 3: "b"}))))
     assert sorted(found.values()) == ["a", "b"]
