@@ -24,7 +24,7 @@ from pll_jax.features.task import task_of
 from pll_jax.fitting.fit import fit_models
 from pll_jax.fitting.options import Options, Plan
 from pll_jax.fitting.search import DEFAULT_CRITERION
-from pll_jax.fitting.user_rows import options_for, with_plain_labels
+from pll_jax.fitting.user_rows import USUAL_FOLDS, options_for, with_plain_labels
 from pll_jax.labels.annotations import Annotations
 from pll_jax.labels.label_noise import Noise
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
@@ -35,7 +35,6 @@ from pll_jax.training.config import Grid
 if TYPE_CHECKING:  # It brings in the file readers and the encoders, which arrays do not need.
     from pll_jax.features.inputs import Inputs
 
-_FOLDS = 5
 _SORT_CLASSES = (
     "scikit-learn's log loss and cross_val_predict take the columns of predict_proba to be in "
     "sorted order, and would mix them up. Pass sorted(classes)."
@@ -250,7 +249,7 @@ class PartialLabelClassifier(ClassifierMixin, BaseEstimator):
             grid=self.grid,
             criterion=self.criterion,
             budget=self.budget,
-            folds=_FOLDS if needs_folds else self.folds,
+            folds=USUAL_FOLDS if needs_folds else self.folds,
             noise=self.noise,
             seed=seed,
             devices=self.devices,

@@ -13,6 +13,8 @@ from pll_jax.methods.registry import lookup
 if TYPE_CHECKING:
     from pll_jax.features.inputs import Inputs
 
+USUAL_FOLDS = 5
+
 
 def options_for(inputs: "Inputs | None", options: Options) -> Options:
     """``auto`` has trials of its own for the features of an encoder."""

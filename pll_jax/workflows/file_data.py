@@ -16,7 +16,7 @@ from pll_jax.data.dataset import Dataset
 from pll_jax.features.inputs import Inputs
 from pll_jax.features.task import Task, task_of
 from pll_jax.fitting.options import Options
-from pll_jax.fitting.user_rows import options_for
+from pll_jax.fitting.user_rows import USUAL_FOLDS, options_for
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import lookup
 from pll_jax.reading.examples import TrainingExamples
@@ -25,7 +25,6 @@ from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey
 
 _USUAL_BUDGET = 6  # Of a single method: as many settings as any built-in grid has.
-_USUAL_FOLDS = 5
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -62,7 +61,7 @@ class FileData:
         """A single method searches its own grid too. An ensemble has a budget of its own."""
         if not lookup(given.method).portfolio:
             budget = _USUAL_BUDGET if given.budget is given.grid is None else given.budget
-            folds = _USUAL_FOLDS if given.folds is None else given.folds
+            folds = USUAL_FOLDS if given.folds is None else given.folds
             given = dataclasses.replace(given, budget=budget, folds=folds)
         return options_for(self.inputs, given)
 

@@ -6,15 +6,13 @@ The release on the path must write checkpoints of format 1. It replaces no archi
 """
 
 import json
-import tempfile
-import zipfile
 from pathlib import Path
 
 import numpy as np
 import optax
 
 import pll_jax
-from tests.stored.write_runs import SEED, results, stopping
+from tests.stored.write_runs import SEED, results, stopping, write_archive
 
 ARCHIVE = Path(__file__).parent / "format-1-checkpoints.zip"
 
@@ -45,14 +43,7 @@ def write(folder):
         with stopping():
             fit(method, output_dir=folder / method)
     (folder / "expected.json").write_text(json.dumps(expected))
-    # Orbax notes the absolute path there, and reads only that the file exists.
-    for path in folder.rglob("commit_success.txt"):
-        path.write_text(path.read_text().replace(f"{folder.resolve()}/", ""))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch))
-        with zipfile.ZipFile(ARCHIVE, "x", zipfile.ZIP_DEFLATED) as archive:
-            for path in sorted(Path(scratch).rglob("*")):
-                archive.write(path, path.relative_to(scratch))
+    write_archive(ARCHIVE, write)

@@ -166,14 +166,19 @@ def write(folder):
         with stopping():
             run_experiment()
     (folder / "expected.json").write_text(json.dumps(expected))
-    # Orbax notes the absolute path there, and reads only that the file exists.
-    for path in folder.rglob("commit_success.txt"):
-        path.write_text(path.read_text().replace(f"{folder.resolve()}/", ""))
+
+
+def write_archive(target, write):
+    """Zips what `write` leaves in a new folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write(folder := Path(scratch))
+        # Orbax notes the absolute path there, and reads only that the file exists.
+        for path in folder.rglob("commit_success.txt"):
+            path.write_text(path.read_text().replace(f"{folder.resolve()}/", ""))
+        with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED) as archive:
+            for path in sorted(folder.rglob("*")):
+                archive.write(path, path.relative_to(folder))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch))
-        with zipfile.ZipFile(ARCHIVE, "x", zipfile.ZIP_DEFLATED) as archive:
-            for path in sorted(Path(scratch).rglob("*")):
-                archive.write(path, path.relative_to(scratch))
+    write_archive(ARCHIVE, write)
