@@ -13,8 +13,10 @@ import functools
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from absl import flags
 
 import pll_jax
@@ -27,6 +29,7 @@ MODELS: dict[str, tuple[str, dict]] = {
     "vae": ("mixture_vae", {"prior": "standard"}),
     "causalpll": ("causalpll", {}),
     "causalpll_no_ratio": ("causalpll", {"variance_ratio_weight": 0.0}),
+    "causalpll_z2_decoder": ("causalpll", {"z2_reconstruction_weight": 1.0}),
     "mixture_vae": ("mixture_vae", {}),
 }
 # It shares no weights, architecture or candidate sets with the models that it scores.
@@ -94,7 +97,28 @@ def score_factors(
     assert dataset.test and dataset.test.labels is not None  # noqa: PT018
     codes = models[0].encode(dataset.test.features)["z2"]
     np.savez(folder / "codes.npz", factors=factors, codes=codes, labels=dataset.test.labels)
-    return {"mcc": pll_jax.mcc(factors, codes), "conditions": models[0].identifiability()}
+    floors = {
+        name: both_scores(factors, floor.fit(dataset.features).transform(dataset.test.features))
+        for name, floor in linear_floors(factors.shape[1]).items()
+    }
+    conditions = models[0].identifiability()
+    return {**both_scores(factors, codes), "floors": floors, "conditions": conditions}
+
+
+def both_scores(factors: np.ndarray, codes: np.ndarray) -> dict[str, float]:
+    return {
+        "mcc": pll_jax.mcc(factors, codes),
+        "affine_mcc": pll_jax.mcc(factors, codes, affine=True),
+    }
+
+
+def linear_floors(size: int) -> dict[str, Any]:
+    """What a model must beat to have identified anything."""
+    from sklearn.decomposition import PCA, FastICA
+    from sklearn.random_projection import GaussianRandomProjection
+
+    kinds = {"random_projection": GaussianRandomProjection, "pca": PCA, "fastica": FastICA}
+    return {name: kind(n_components=size, random_state=0) for name, kind in kinds.items()}
 
 
 def image_tasks(given: dict[str, dict]) -> list[pll_jax.Cell]:
@@ -130,18 +154,42 @@ def score_interventions(
 def summarise(results: Sequence[pll_jax.Result], folder: Path) -> tuple[dict, str]:
     for result in (result for result in results if not result.is_finished):
         raise pll_jax.InputError(f"{result.method} failed: {result.metrics['error']}")
-    score = "mcc" if "mcc" in results[0].metrics else "intervention_score"
-    models, lines = {}, [f"{'model':<20}{'accuracy':<10}{score}, with each seed's"]
-    for name in dict.fromkeys(result.method for result in results):
-        runs = [result.metrics for result in results if result.method == name]
-        figures = [key for key, value in runs[0].items() if isinstance(value, float)]
-        means = {key: float(np.mean([run[key] for run in runs])) for key in figures}
-        models[name] = means | {"seeds": runs}
-        seeds = " ".join(f"{run[score]:.3f}" for run in runs)
-        lines.append(f"{name:<20}{means['test_accuracy']:<10.1%}{means[score]:.3f}  ({seeds})")
+    runs = {r.method: [own.metrics for own in results if own.method == r.method] for r in results}
+    first = next(iter(runs.values()))
+    floors = {name: [run["floors"][name] for run in first] for name in first[0].get("floors", ())}
+    score = "mcc" if floors else "intervention_score"
     draw_first_seed([result for result in results if result.seed == results[0].seed], folder)
-    judge = {key: means[key] for key in ["judge_accuracy"] if key in means}
-    return {"models": models, **judge}, "\n".join(lines)
+    metrics = {"models": means_of(runs)} | ({"floors": means_of(floors)} if floors else {})
+    rows = metrics.get("floors", {}) | metrics["models"]
+    table = pd.DataFrame({name: shown(means, score) for name, means in rows.items()}).T
+    judge = {key: first[0][key] for key in ["judge_accuracy"] if key in first[0]}
+    return metrics | judge, table.dropna(axis=1, how="all").to_string(na_rep="")
+
+
+def means_of(runs: dict[str, list[dict]]) -> dict[str, dict]:
+    means = {}
+    for name, seeds in runs.items():
+        figures = [key for key, value in seeds[0].items() if isinstance(value, float)]
+        means[name] = {key: float(np.mean([run[key] for run in seeds])) for key in figures}
+        means[name]["seeds"] = seeds
+    return means
+
+
+def shown(means: dict, score: str) -> dict[str, str | None]:
+    """A line of the printed table."""
+
+    def gap(kind: str) -> str | None:
+        gaps = [run.get("conditions", {}).get(f"{kind}_ratio_gap") for run in means["seeds"]]
+        return None if None in gaps else f"{np.mean(gaps):.3f}"
+
+    return {
+        "accuracy": f"{means['test_accuracy']:.1%}" if "test_accuracy" in means else None,
+        score: f"{means[score]:.3f}",
+        "by seed": " ".join(f"{run[score]:.3f}" for run in means["seeds"]),
+        "affine_mcc": f"{means['affine_mcc']:.3f}" if "affine_mcc" in means else None,
+        "ratio gap": gap("smallest"),
+        "untrained": gap("untrained"),
+    }
 
 
 def draw_first_seed(results: Sequence[pll_jax.Result], folder: Path) -> None:
@@ -151,7 +199,8 @@ def draw_first_seed(results: Sequence[pll_jax.Result], folder: Path) -> None:
         if (home / "codes.npz").exists():
             codes[name] = dict(np.load(home / "codes.npz"))
         else:
-            shutil.copy(home / "interventions.png", folder / f"interventions-{name}.png")
+            for picture in home.glob("interventions.*"):
+                shutil.copy(picture, folder / f"interventions-{name}{picture.suffix}")
     if codes:
         first, recovered = next(iter(codes.values())), {n: c["codes"] for n, c in codes.items()}
         report.plot_factors(folder / "factors.png", first["factors"], recovered, first["labels"])

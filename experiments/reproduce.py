@@ -19,7 +19,8 @@ def define_flags() -> None:
     flags.DEFINE_list(
         "table",
         "all",
-        "leaderboard, causalpll_1, mgpll_1 to mgpll_4 or mgpll_departures. all: all but the first.",
+        "leaderboard, causalpll_1, causalpll_ablation, mgpll_1 to mgpll_4, mgpll_departures or "
+        "mgpll_likelihood. all: all but the first.",
     )
     flags.DEFINE_bool("quick", False, "A small version, which is not comparable with the papers.")
     flags.DEFINE_list("datasets", [], "Runs only the cells of these data sets.")

@@ -48,6 +48,11 @@ _FIGURES = {
     "train_labels_recovered": ("Training labels recovered", "{:.2%}"),
     "train_seconds": ("Training time", "{:.0f} s"),
 }
+_LATENTS = {
+    "Active units of z1": "{z1_active_units:.3g}",
+    "Class read from z1, z2": "{z1_class_accuracy:.2%}, {z2_class_accuracy:.2%}",
+    "Decoded as the set class": "{decoded_class_accuracy:.2%}",
+}
 
 
 def run_experiment(
@@ -154,4 +159,6 @@ def _described(metrics: Metrics) -> str:
         if key in metrics:
             note = f" (deviation {', '.join(spread)})" if spread and key == "test_accuracy" else ""
             lines.append(f"{title + ':':<27}{form.format(metrics[key])}{note}")
+    if latents := metrics.get("latents"):
+        lines += [f"{title + ':':<27}{form.format(**latents)}" for title, form in _LATENTS.items()]
     return "\n".join(lines)

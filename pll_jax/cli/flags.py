@@ -46,8 +46,9 @@ FLAGS = LAYOUT | {
         "What chooses among the settings of a grid.",
     ),
     "preset": Flag(
-        ("best", "full"),
+        ("best", "conv", "full"),
         "best: the most accurate recipe, tandem on images and auto on tables. "
+        "conv: five convolutions, which a CPU trains in under an hour. "
         "full: ResNet-18, strong augmentation and hundreds of epochs, for a GPU.",
     ),
     "dataset": Flag(str, "A data set's name, tfds:NAME, or a file."),

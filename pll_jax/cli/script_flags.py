@@ -96,10 +96,12 @@ def cells(
     if not named:
         raise InputError("--methods must name one or more methods.")
     by_label = {
-        label: dataclasses.replace(_with_recipe(own, values), **options)
+        label: dataclasses.replace(own, **options)
         for label, own in options_in(values, named).items()
     }
+    recipes = {label: _recipe(own, values) for label, own in by_label.items()}
     as_read, dataset = load()  # Only now, since a mistake in a flag must not wait for a download.
+    by_label = {name: _with_recipe(own, recipes[name], dataset) for name, own in by_label.items()}
     return planning.cells_for(
         dataset,
         by_label,
@@ -138,16 +140,30 @@ def _best_method(dataset: Dataset) -> str:
     return best
 
 
-def _with_recipe(options: Options, values: Mapping[str, Any]) -> Options:
-    """That of --preset=full, which yields to the user's settings."""
-    if values.get("preset") != "full":
-        return options
+def _recipe(options: Options, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The settings that the preset gives this method."""
+    preset, method = values.get("preset"), lookup(options.method)
+    if preset == "best" and method.name == "tandem":
+        preset = "conv"
+    if preset in (None, "best"):
+        return {}
     if values["encoder"] != "none":
-        raise InputError("--preset=full trains on pixels from scratch, so drop --encoder.")
-    if (recipe := (method := lookup(options.method)).full_recipe) is None:
-        names = ", ".join(name for name in BUILT_IN if lookup(name).full_recipe)
-        raise InputError(f"--preset=full has no recipe for {method.name}. Name some of {names}.")
-    return options.with_settings({**recipe, **(options.settings or {})})
+        raise InputError(f"--preset={preset} trains on pixels from scratch, so drop --encoder.")
+    if (recipe := getattr(method, f"{preset}_recipe")) is None:
+        names = ", ".join(name for name in BUILT_IN if getattr(lookup(name), f"{preset}_recipe"))
+        raise InputError(
+            f"--preset={preset} has no recipe for {method.name}. Name some of {names}."
+        )
+    return recipe
+
+
+def _with_recipe(options: Options, recipe: Mapping[str, Any], dataset: Dataset) -> Options:
+    """It yields to the user's settings, and mirrors only images that are known to allow it."""
+    settings = options.settings or {}
+    if recipe.get("flip") and not dataset.mirrorable and "flip" not in settings:
+        _log.info("Images are not mirrored. If that would keep their class, give --set=flip=true.")
+        recipe = {**recipe, "flip": False}
+    return options.with_settings({**recipe, **settings}) if recipe else options
 
 
 def _saved_mask(dataset: Dataset) -> CandidateSource | None:

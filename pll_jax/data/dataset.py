@@ -25,6 +25,7 @@ class Dataset:
         labels: True class indices ``[n]``. They serve to draw candidates and to score models.
         class_names: One name for each class; by default, its index.
         ordered: Whether the classes are consecutive values, such as ages.
+        mirrorable: Whether images keep their class in a mirror, as clothes do and digits do not.
         groups: ``[n]``. Rows of one group, such as a patient, are never split between folds.
         allow_missing: Whether NaN marks a missing feature, to get its column's training median.
         name: What reports call the data.
@@ -38,6 +39,7 @@ class Dataset:
     labels: np.ndarray | None
     class_names: tuple[str, ...]
     ordered: bool
+    mirrorable: bool
     groups: np.ndarray | None
     allow_missing: bool
     name: str
@@ -53,6 +55,7 @@ class Dataset:
         labels: Any = None,
         class_names: Sequence[object] | None = None,
         ordered: bool = False,
+        mirrorable: bool = False,
         groups: Any = None,
         allow_missing: bool = False,
         name: str = "data",
@@ -84,6 +87,7 @@ class Dataset:
             labels=labels,
             class_names=names,
             ordered=ordered,
+            mirrorable=mirrorable,
             groups=None if groups is None else as_groups(groups, len(features)),
             allow_missing=allow_missing,
             name=name,

@@ -26,6 +26,7 @@ from pll_jax.losses._candidates import (
     consistency_loss,
     non_candidate_loss,
     refined_error_loss,
+    set_loss,
 )
 from pll_jax.losses._contrastive import class_positives, contrastive_loss, dirk_positives
 from pll_jax.losses._evidence import candidate_evidence, evidence_loss, evidence_posterior
@@ -36,6 +37,7 @@ from pll_jax.losses._label_noise import (
     denoised_classification_loss,
     denoised_target,
     generation_loss,
+    noise_evidence,
     remove_label_noise,
 )
 from pll_jax.losses._refinement import (
@@ -81,12 +83,14 @@ __all__ = [
     "lws_confidences",
     "lws_loss",
     "mixture_kl",
+    "noise_evidence",
     "non_candidate_loss",
     "pico_confidences",
     "purified_candidates",
     "rc_loss",
     "refined_error_loss",
     "remove_label_noise",
+    "set_loss",
     "variance_ratio_regularizer",
     "wasserstein_critic_loss",
     "wasserstein_generator_loss",

@@ -118,6 +118,31 @@ def consistency_loss(logits: Array, target: Array) -> Array:
     return jnp.sum(jax.vmap(divergence)(logits), axis=0)
 
 
+@in_float32
+def set_loss(logits: Array, candidates: Array, *, exponent: Array | float) -> Array:
+    """Minus the log-probability of the set, if label c enters it with probability ``p_c^exponent``.
+
+    Where likelier labels are candidates more often, each label that is absent tells how far the
+    example is from that class. Where wrong labels are random, this loss misleads.
+
+    Args:
+        logits: Class scores, ``[..., C]``.
+        candidates: Mask of the labels that may be true, ``[..., C]``.
+        exponent: Above 0. The smaller it is, the larger the sets that the model expects.
+
+    Returns:
+        The loss of each example, ``[...]``.
+
+    Examples:
+        >>> print(f"{set_loss(jnp.zeros(2), jnp.array([1, 0]), exponent=1.0):.3f}")
+        1.386
+    """
+    chex.assert_equal_shape([logits, candidates])
+    log_chance = exponent * finite_log_softmax(logits) - 1e-4  # Never certain, so always finite.
+    absent = jnp.log(-jnp.expm1(log_chance))
+    return -jnp.sum(jnp.where(fill_empty(candidates), log_chance, absent), axis=-1)
+
+
 def _log_complement(logits: Array) -> Array:
     """``log(1 - softmax(logits))``, accurate even where a probability rounds to 1."""
     log_p = jax.nn.log_softmax(logits)

@@ -76,6 +76,28 @@ def denoised_target(logits: Array, candidates: Array, noise: Array) -> Array:
 
 
 @in_float32
+def noise_evidence(candidates: Array, noise_logits: Array) -> Array:
+    """``log p(s | y)`` for every class y, if each class attracts its wrong labels independently.
+
+    Args:
+        candidates: Mask of the labels that may be true, ``[..., C]``.
+        noise_logits: ``[C, C]``. With class i true, the log-odds that j is a wrong candidate.
+
+    Returns:
+        Evidence for `evidence_posterior`, which is minus infinity off the candidates, ``[..., C]``.
+
+    Examples:
+        >>> evidence = noise_evidence(jnp.array([1, 1, 0]), jnp.zeros((3, 3)))
+        >>> [round(chance, 2) for chance in jnp.exp(evidence).tolist()]
+        [0.25, 0.25, 0.0]
+    """
+    mask, others = fill_empty(candidates).astype(bool), 1 - jnp.eye(len(noise_logits))
+    chex.assert_shape(noise_logits, mask.shape[-1:] * 2)
+    none_drawn = jnp.sum(others * jax.nn.log_sigmoid(-noise_logits), axis=-1)
+    return jnp.where(mask, none_drawn + mask @ (others * noise_logits).T, -jnp.inf)
+
+
+@in_float32
 def generation_loss(generated: Array, features: Array) -> Array:
     """L_g of Eq. 4: the mean squared error over the last axis, ``[..., D]`` to ``[...]``.
 

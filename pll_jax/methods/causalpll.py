@@ -12,9 +12,10 @@ from jax import Array
 
 from pll_jax import losses
 from pll_jax.methods._shared import backbone, decoders
-from pll_jax.methods._shared.backbone import RESNET_RECIPE, NetworkConfig
+from pll_jax.methods._shared.backbone import CONV_HIDDEN, CONV_RECIPE, RESNET_RECIPE, NetworkConfig
 from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.noise import draw_gaussian, draw_label, layer_dropout
+from pll_jax.methods._shared.sets import set_exponent
 from pll_jax.methods._shared.steps import adjusted, descend, first_state, from_file, with_options
 from pll_jax.networks.causal_vae import CausalVAE
 from pll_jax.networks.mlp import flatten
@@ -37,6 +38,12 @@ __all__ = ["Config", "decode", "encode", "init", "logits", "objective", "step"]
 # A ReLU network that expands its input this much is injective with high probability (section 3.1).
 _INJECTIVE_EXPANSION = 10.5
 _SMALLEST_DEFAULT_Z1, _LARGEST_DEFAULT_Z1 = 4, 16
+
+_CONV_RECIPE = CONV_RECIPE | {
+    "encoder_1_hidden": CONV_HIDDEN,
+    "input_dropout": 0.0,
+    "num_components": 20,  # Each pseudo-input costs as much as a row of the batch.
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -69,12 +76,21 @@ class Config(NetworkConfig):
     variance_ratio_weight: float = setting(1.0, traced=True)
     consistency_ramp: float = setting(0.5, traced=True)
 
+    reconstruction_size: int | None = setting(784, off=None)
+
+    # Two terms that the paper lacks.
+    set_weight: float = setting(0.0, opt_in=True)
+    typical_gap: float = setting(5.0, least=1e-3, opt_in=True)
+    z2_reconstruction_weight: float = setting(0.0, opt_in=True)
+
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
     """The first state. Its ``"params"`` have the five networks and the prior's pseudo-inputs."""
     sample = flatten(summary.sample)
     state = decoders.init_vae(key, _networks(context), summary.sample, context, sample[:2])
     state["params"]["pseudo_inputs"] = sample[: context.config.num_components]
+    if context.config.z2_reconstruction_weight and not context.task.pixels:
+        state["params"]["z2_noise"] = {"noise_log_var": state["params"]["noise_log_var"]}
     return first_state(state, context)
 
 
@@ -111,8 +127,19 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
             pairs_key, prior_log_var, num_pairs=config.num_pairs, form=config.variance_ratio_form
         ),
     }
-    terms = {name: jnp.mean(term) for name, term in terms.items()}
+    if config.set_weight:
+        exponent = set_exponent(context.mean(s.mean(axis=0)), config.typical_gap)
+        terms["set"] = losses.set_loss(scores[0], s, exponent=exponent)
+    if config.z2_reconstruction_weight:
+        outputs, noise = vae.decode_z2(z2), params.get("z2_noise", {})
+        terms["z2_reconstruction"] = decoders.reconstruction_loss(outputs, x, noise, task)
     weights = {name: getattr(config, f"{name}_weight") for name in terms}
+    if config.reconstruction_size:
+        weights["reconstruction"] *= config.reconstruction_size / task.num_features
+        # A heavier reconstruction must not make it cheaper to hide the class in z1.
+        terms["class_in_z1"] = _class_part_of_kl(z1_mean, jax.lax.stop_gradient(y), context)
+        weights["class_in_z1"] = weights["kl_z1"] * jnp.maximum(weights["reconstruction"] - 1, 0)
+    terms = {name: jnp.mean(term) for name, term in terms.items()}
     # p* is the model's own guess, and is worth little at first.
     weights["consistency"] *= linear_ramp(context.progress, config.consistency_ramp)
     loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
@@ -146,14 +173,24 @@ def decode(state: State, z1: Array, y: Array, context: Context) -> Array:
 
 
 def latent_model(state: State, context: Context) -> LatentModel:
-    """z2 reaches x through encoder II's mean and the decoder, with y held fixed."""
+    """z2 reaches x through its own decoder, or else through encoder II's mean and the paper's."""
     params, vae = state["params"], _networks(context)
+    _, log_vars = _infer_z2(params, state, params["pseudo_inputs"], context)
+    if context.config.z2_reconstruction_weight:
+        return LatentModel(log_vars, decoders.kernels_of(params["networks"]["z2_decoder"]))
     to_z1, to_x = (
         decoders.kernels_of(params["networks"][name]) for name in ("encoder_2", "decoder")
     )
     to_z1[0], to_x[0] = to_z1[0][: vae.z2_size], to_x[0][: vae.z1_size]
     to_z1[-1] = to_z1[-1][:, : vae.z1_size]
-    return LatentModel(_infer_z2(params, state, params["pseudo_inputs"], context)[1], to_z1 + to_x)
+    return LatentModel(log_vars, to_z1 + to_x)
+
+
+def _class_part_of_kl(z1: Array, y: Array, context: Context) -> Array:
+    """``|E[z1 | y]|^2 / 2``, without bias: each z1 times the mean of its classmates' z1."""
+    z1s, ys = context.replica.gather((z1, y))
+    others = y @ ys.sum(axis=0) - 1
+    return jnp.sum(z1 * (y @ (ys.T @ z1s) - z1), axis=1) / jnp.maximum(others, 1) / 2
 
 
 def _infer_z2(params: State, state: State, x: Array, context: Context) -> tuple[Array, Array]:
@@ -174,7 +211,10 @@ def _networks(context: Context) -> CausalVAE:
         room = max(task.num_features // 8, _SMALLEST_DEFAULT_Z1)
     z1_size = config.z1_size or min(room, _LARGEST_DEFAULT_Z1)
     hidden = decoders.widening(z1_size + task.num_classes, config.decoder_hidden, task)
-    return backbone.sized(CausalVAE, context, z1_size=z1_size, decoder_hidden=hidden)
+    sizes = {"z1_size": z1_size, "decoder_hidden": hidden, "z2_decoder_hidden": None}
+    if config.z2_reconstruction_weight:
+        sizes["z2_decoder_hidden"] = decoders.widening(config.z2_size, config.decoder_hidden, task)
+    return backbone.sized(CausalVAE, context, **sizes)
 
 
 def notes(context: Context) -> tuple[str, ...]:
@@ -195,5 +235,6 @@ DEFINITION = MethodDefinition(
     from_file("causalpll"),
     config=Config(),
     full_recipe=RESNET_RECIPE,
+    conv_recipe=_CONV_RECIPE,
     keeps_rows=always,
 )

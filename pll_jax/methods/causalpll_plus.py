@@ -147,4 +147,5 @@ DEFINITION = MethodDefinition(
     grid=classifier.GRID,
     on_images=_ON_IMAGES,
     full_recipe=backbone.RESNET_RECIPE,
+    conv_recipe=backbone.CONV_RECIPE | {"encoder_hidden": backbone.CONV_HIDDEN, "input_dropout": 0},
 )

@@ -72,6 +72,7 @@ class Config(backbone.NetworkConfig):
     clip: float = setting(_WGAN_CLIP, traced=True)
 
     balance: float = setting(1.0, traced=True)
+    target: Literal["denoised", "likelihood"] = setting("denoised", opt_in=True)
 
     conditional: bool = True
     label_prior: Literal["candidates", "uniform"] = "candidates"
@@ -161,11 +162,17 @@ def stable_objective(
     state, scores, noise, fake_scores, terms = _generate(params, state, key, draws, context)
     is_balanced, is_denoised = config.ablation != "no_balance", config.ablation != "no_denoising"
     boost = config.balance * log_shortfall(state["data"]) if is_balanced else 0.0
-    target = losses.denoised_target(scores + boost, draws.y, noise * is_denoised)
+    if config.target == "likelihood":
+        evidence = losses.noise_evidence(draws.y, _noise_table(nets, key, 1, context)[0])
+        weighed = evidence if is_denoised else losses.candidate_evidence(draws.y)
+        target = jax.lax.stop_gradient(losses.evidence_posterior(scores + boost, weighed))
+        terms["noise_fit"] = -jnp.sum(target * jnp.where(draws.y, evidence, 0), axis=-1)
+    else:
+        target = losses.denoised_target(scores + boost, draws.y, noise * is_denoised)
+        terms["noise_fit"] = losses.bernoulli_reconstruction_loss(
+            nets.noise_logits(target, draws.epsilon), losses.remove_label_noise(draws.y, target)
+        )
     terms["classification"] = optax.softmax_cross_entropy(scores, target)
-    terms["noise_fit"] = losses.bernoulli_reconstruction_loss(
-        nets.noise_logits(target, draws.epsilon), losses.remove_label_noise(draws.y, target)
-    )
     terms["auxiliary"] = losses.auxiliary_classification_loss(fake_scores, draws.z)
     state = state | {"data": track_targets(state["data"], target, context)}
     return _weighted_sum(terms, state, config)
@@ -206,12 +213,16 @@ def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
 
 def label_noise(state: State, context: Context) -> Array:
     """``[C, C]``: with class i true, how likely G_n makes j a wrong candidate."""
+    nets = _bind(state["generators"], context)
+    noise = _noise_table(nets, jax.random.key(0), _NOISE_TABLE_DRAWS, context)
+    return jax.nn.sigmoid(noise).mean(axis=0) * (1 - jnp.eye(context.task.num_classes))
+
+
+def _noise_table(nets: Generators, key: PRNGKey, draws: int, context: Context) -> Array:
+    """G_n's logits for every class, at each of some draws of epsilon: ``[draws, C, C]``."""
     classes = jnp.eye(context.task.num_classes)
-    shape = (_NOISE_TABLE_DRAWS, 1, context.config.epsilon_size)
-    epsilon = jax.random.uniform(jax.random.key(0), shape, minval=-1).repeat(len(classes), 1)
-    z = jnp.tile(classes, (_NOISE_TABLE_DRAWS, 1, 1))
-    noise = _bind(state["generators"], context).noise_logits(z, epsilon)
-    return jax.nn.sigmoid(noise).mean(axis=0) * (1 - classes)
+    epsilon = jax.random.uniform(key, (draws, 1, context.config.epsilon_size), minval=-1)
+    return nets.noise_logits(jnp.tile(classes, (draws, 1, 1)), epsilon.repeat(len(classes), 1))
 
 
 def _generate(
@@ -255,9 +266,10 @@ def _bind(params: State, context: Context) -> Generators:
 
 def check(candidates: np.ndarray, context: Context) -> tuple[str, ...]:
     config = context.config
-    is_idle = config.objective == "paper" and config.ablation not in ("none", *_DROPPED)
-    note = f"The ablation {config.ablation} does nothing: only objective=stable has that part."
-    return (note,) if is_idle else ()
+    idle = [f"The ablation {config.ablation}"] * (config.ablation not in ("none", *_DROPPED))
+    idle += ["target=likelihood"] * (config.target == "likelihood")
+    notes = (f"{part} does nothing: only objective=stable has that part." for part in idle)
+    return tuple(notes) if config.objective == "paper" else ()
 
 
 # The printed L_c has about a hundredth of the gradient, so the usual decay would erase F.
@@ -271,4 +283,6 @@ DEFINITION = MethodDefinition(
     config=Config(),
     grid=regularisation_grid(_REGULARISERS, *STRENGTHS),
     variants={("objective", "paper"): _AS_PRINTED},
+    conv_recipe=backbone.CONV_RECIPE
+    | {"predictor_hidden": backbone.CONV_HIDDEN, "input_noise": 0.0, "weight_decay": 1e-4},
 )

@@ -174,5 +174,9 @@ def _networks(context: Context) -> MixtureVAE:
 
 
 DEFINITION = MethodDefinition(
-    "mixture_vae", from_file("mixture_vae"), config=Config(), on_images=_ON_IMAGES
+    "mixture_vae",
+    from_file("mixture_vae"),
+    config=Config(),
+    on_images=_ON_IMAGES,
+    conv_recipe=backbone.CONV_RECIPE | {"encoder_hidden": backbone.CONV_HIDDEN, "input_dropout": 0},
 )

@@ -16,6 +16,7 @@ from pll_jax import losses
 from pll_jax.features.task import Task, require_images
 from pll_jax.methods._shared import patches
 from pll_jax.methods._shared.definition import MethodDefinition, always
+from pll_jax.methods._shared.sets import set_exponent
 from pll_jax.training.config import BaseConfig, setting
 from pll_jax.training.protocol import PRNGKey, State
 from pll_jax.training.solver import Solver
@@ -76,7 +77,7 @@ def build(config: Config, task: Task) -> Solver:
         solve = _ridge_solver(laplace_kernel(kernel["basis"], kernel["basis"], kernel["width"]))
         blocks = [slice(at, at + _BLOCK_ROWS) for at in range(0, len(images), _BLOCK_ROWS)]
         rows = [(kernel_values(kernel, images[block]), candidates[block]) for block in blocks]
-        exponent = set_exponent(candidates, hyper.typical_gap)
+        exponent = set_exponent(candidates.mean(axis=0), hyper.typical_gap)
         coefficients = _minimize(rows, solve, exponent, hyper, config.iterations)
         return {"kernel": kernel, "coefficients": coefficients}
 
@@ -95,30 +96,13 @@ def laplace_kernel(first: Array, second: Array, width: Array) -> Array:
     return jnp.exp(-jnp.sqrt(2 - 2 * first @ second.T + 1e-4) / width)
 
 
-def set_loss(logits: Array, candidates: Array, exponent: Array | float) -> Array:
-    """Minus the log-probability of each set, if label c is in it with probability ``p_c^exponent``.
-
-    Where likelier labels are candidates more often, each label that is absent tells how far the
-    example is from that class. CC learns from a set only when it contradicts the prediction.
-    """
-    log_chance = exponent * jax.nn.log_softmax(logits) - 1e-4  # Never certain, so always finite.
-    return -jnp.sum(jnp.where(candidates, log_chance, jnp.log(-jnp.expm1(log_chance))), axis=-1)
-
-
-def set_exponent(candidates: Array, typical_gap: Array | float) -> Array:
-    """The exponent at which ``log p = -typical_gap`` gives the data's rate of wrong candidates."""
-    rate = (candidates.sum(axis=1).mean() - 1) / max(candidates.shape[1] - 1, 1)
-    return -jnp.log(jnp.clip(rate, 1e-3, 0.999)) / typical_gap
-
-
 @jax.jit
 def _loss_and_gradient(
     coefficients: Array, values: Array, candidates: Array, exponent: Array, set_weight: Array
 ) -> tuple[Array, Array]:
     def total(z: Array) -> Array:
-        return jnp.sum(
-            losses.cc_loss(z, candidates) + set_weight * set_loss(z, candidates, exponent)
-        )
+        drawn = losses.set_loss(z, candidates, exponent=exponent)
+        return jnp.sum(losses.cc_loss(z, candidates) + set_weight * drawn)
 
     loss, by_logit = jax.value_and_grad(total)(values @ coefficients)
     return loss, (by_logit.T @ values).T  # Autodiff would transpose the large factor.

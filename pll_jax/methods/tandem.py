@@ -14,7 +14,7 @@ from jax import Array
 from pll_jax._base.evidence import evidence_of
 from pll_jax.features.task import Task, require_images
 from pll_jax.methods import cc, patch_kernel
-from pll_jax.methods._shared import backbone
+from pll_jax.methods._shared import backbone, classifier
 from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.steps import adjusted, from_file
 from pll_jax.training import hosts
@@ -125,5 +125,10 @@ def narrow(logits: np.ndarray, evidence: np.ndarray, margin: float) -> np.ndarra
 
 _REVISION = patch_kernel.DEFINITION.revision + cc.DEFINITION.revision - 1  # It rises with either.
 DEFINITION = MethodDefinition(
-    "tandem", build, config=DEFAULTS, keeps_rows=always, revision=_REVISION
+    "tandem",
+    build,
+    config=DEFAULTS,
+    conv_recipe=classifier.CONV_RECIPE | {"hidden_dropout": 0.1, "kernel_share": 0.5},
+    keeps_rows=always,
+    revision=_REVISION,
 )

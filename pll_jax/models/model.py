@@ -24,10 +24,10 @@ from pll_jax.labels.vote_weights import VoteWeights
 from pll_jax.methods._shared.definition import MethodDefinition, MethodLike
 from pll_jax.methods.registry import build_method, configure, lookup
 from pll_jax.models.model_file import write_model_file
-from pll_jax.training.config import BaseConfig
+from pll_jax.training.config import BaseConfig, switched_off
 from pll_jax.training.learner import Fitted, Run
 from pll_jax.training.programs import compiled, run_in_chunks
-from pll_jax.training.protocol import State
+from pll_jax.training.protocol import SAMPLE_SIZE, DataSummary, State
 
 if TYPE_CHECKING:  # They bring in the file readers, which a model of arrays does not need.
     import pandas as pd
@@ -196,15 +196,31 @@ class Model:
         """Which of the identifiability theorem's four conditions the latent ``"z2"`` meets.
 
         Returns:
-            True or false under ``gaussian_mixture_prior``, ``piecewise_affine_decoder``,
-            ``distinct_variance_ratios`` and ``injective_decoder``. The last is true when every
-            layer from z2 on has full rank. ``smallest_ratio_gap`` is the least difference between
-            two log-ratios of variances, in the pair of components where that is largest; None for
-            a latent of one dimension.
+            ``smallest_ratio_gap`` is the least difference between two log-ratios of variances, in
+            the pair of components where that is largest; None for a latent of one dimension.
+            Random weights give a gap too, which is the ``untrained_ratio_gap``, so
+            ``distinct_variance_ratios`` is true only from twice that on. ``injective_decoder`` says
+            whether every layer from z2 on has full rank. ``gaussian_mixture_prior`` and
+            ``piecewise_affine_decoder`` hold by construction.
         """
         from pll_jax.metrics.identifiability import conditions  # It brings in SciPy's solvers.
 
-        return conditions(*jax.device_get(compiled(self._offered("latent_model"))(self._state)))
+        latent_model, task = self._offered("latent_model"), self.task
+
+        def untrained(key: jax.Array) -> Any:
+            draw: Any = jax.random.uniform if task.pixels else jax.random.normal
+            rows = draw(key, (SAMPLE_SIZE, *task.input_shape))
+            summary = DataSummary.of(rows, np.ones((SAMPLE_SIZE, task.num_classes), bool))
+            return latent_model(self._learner().init(key, summary)).log_vars
+
+        trained = compiled(latent_model)(self._state)
+        return conditions(*jax.device_get((*trained, jax.jit(untrained)(jax.random.key(0)))))
+
+    @property
+    def has_latents(self) -> bool:
+        """Whether it offers `encode` and `decode`."""
+        learner = None if self.members else self._learner()
+        return all(getattr(learner, name, None) for name in ("encode", "decode"))
 
     def label_noise(self) -> np.ndarray:
         """MGPLL's noise model, ``[C, C]``: with class i true, how likely j is a wrong candidate."""
@@ -269,9 +285,12 @@ class Model:
     ) -> Self:
         shape = tuple(description["task"]["input_shape"])
         task = Task(**description["task"] | {"input_shape": shape})
+        entry = lookup(method or description["method"])
         return cls(
             method=description["method"],
-            config=configure(method or description["method"], description["config"]),
+            config=configure(
+                method or entry.name, switched_off(entry.config) | description["config"]
+            ),
             class_names=tuple(description["class_names"]),
             history=arrays.get("history", {}),
             train_seconds=description["train_seconds"],
@@ -309,10 +328,12 @@ class Model:
     def _offered(self, name: str) -> Any:
         if self.members:
             raise InputError(f"A model from a search has no {name}. One of its members may have.")
-        learner = build_method(self._definition or self.method, self.config, self.task)
-        if (function := getattr(learner, name, None)) is None:
+        if (function := getattr(self._learner(), name, None)) is None:
             raise InputError(f"A {self.method} model has no {name}.")
         return function
+
+    def _learner(self) -> Any:
+        return build_method(self._definition or self.method, self.config, self.task)
 
     def _one_hot(self, labels: Any, rows: int) -> np.ndarray:
         num_classes = len(self.class_names)

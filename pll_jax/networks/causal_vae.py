@@ -19,6 +19,7 @@ class CausalVAE(nn.Module):
     classifier_hidden: tuple[int, ...]
     decoder_hidden: tuple[int, ...]
     transition_hidden: tuple[int, ...]
+    z2_decoder_hidden: tuple[int, ...] | None = None  # The paper has no such network.
 
     def setup(self) -> None:
         self.encoder_1 = MLP(self.encoder_1_hidden, 2 * self.z2_size)
@@ -26,12 +27,16 @@ class CausalVAE(nn.Module):
         self.classifier = MLP(self.classifier_hidden, self.num_classes)
         self.decoder = MLP(self.decoder_hidden, self.num_features)
         self.transition = MLP(self.transition_hidden, self.num_classes)
+        if self.z2_decoder_hidden is not None:
+            self.z2_decoder = MLP(self.z2_decoder_hidden, self.num_features)
 
     def __call__(self, x: Array, extracted: Array) -> tuple[Array, Array]:
         """Runs every network once, along the means, which is all that `init` needs."""
         z2, _ = self.infer_z2(extracted)
         y = jnp.zeros_like(self.classify(z2))
         z1, _ = self.infer_z1(z2, y)
+        if self.z2_decoder_hidden is not None:
+            self.decode_z2(z2)
         return self.decode(z1, y), self.predict_candidates(x, y)
 
     def infer_z2(self, x: Array, perturb: Perturbation = lambda _, x: x) -> tuple[Array, Array]:
@@ -53,3 +58,7 @@ class CausalVAE(nn.Module):
     def predict_candidates(self, x: Array, y: Array) -> Array:
         """The label-transition network: the logits of p(s | x, y)."""
         return self.transition(join(x, y))
+
+    def decode_z2(self, z2: Array) -> Array:
+        """The outputs for p(x | z2), from a second decoder."""
+        return self.z2_decoder(z2)

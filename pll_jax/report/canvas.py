@@ -18,14 +18,14 @@ _UNDATED: Any = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 @contextmanager
-def png_figure(
+def saved_figure(
     path: Path, *, width: float, height: float, numbers: Iterable[Sequence[Any]] | None = None
 ) -> Iterator[Figure]:
-    """With the `numbers` that it shows, it is for print too: as PDF and SVG, and beside a CSV."""
+    """It is saved as PNG, PDF and SVG, and the `numbers` that it shows as CSV."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
-        for kind in ["png"] if numbers is None else ["png", "pdf", "svg"]:
+        for kind in ("png", "pdf", "svg"):
             with atomic_write(path.with_suffix(f".{kind}")) as file:
                 figure.savefig(file, format=kind, dpi=120, metadata=_UNDATED.get(kind))
             figure.set_layout_engine("none")  # It is laid out now, which is the slow part.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 
 # The scores of the seeds or the folds, at each value.
 Curve = Mapping[Any, Sequence[float]]
@@ -32,7 +32,9 @@ def plot_accuracy_curves(
     methods = list(dict.fromkeys(method for curves in panels.values() for method in curves))
     count = min(len(panels), MOST_PANELS)
     rows, columns, lines = math.ceil(count / _COLUMNS), min(count, _COLUMNS), {}
-    with png_figure(path, width=1.4 + 2.6 * columns, height=2.8 * rows, numbers=numbers) as figure:
+    with saved_figure(
+        path, width=1.4 + 2.6 * columns, height=2.8 * rows, numbers=numbers
+    ) as figure:
         for index, (title, curves) in enumerate(itertools.islice(panels.items(), count)):
             axes = figure.add_subplot(rows, columns, index + 1, title=title, xlabel=xlabel)
             axes.set_ylabel("" if index % columns else f"{ylabel} (%)")

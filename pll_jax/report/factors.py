@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pll_jax.metrics.identifiability import matching
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 
 _MOST_FACTORS, _MOST_POINTS = 10, 1000
 
@@ -16,7 +16,7 @@ def plot_factors(
 ) -> None:
     """A row for each model. An identified factor lies on a straight line."""
     shown, rows = min(factors.shape[1], _MOST_FACTORS), slice(_MOST_POINTS)
-    with png_figure(path, width=1.7 * shown + 1.5, height=1.7 * len(codes) + 0.5) as figure:
+    with saved_figure(path, width=1.7 * shown + 1.5, height=1.7 * len(codes) + 0.5) as figure:
         figure.suptitle("Recovered against true factors, by class")
         grid = figure.subplots(len(codes), shown, squeeze=False)
         for panels, (name, recovered) in zip(grid, codes.items(), strict=True):

@@ -14,7 +14,7 @@ from pll_jax._base.text import counted
 from pll_jax.fitting.record import settings_text
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.survey import survey_lines
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 from pll_jax.report.page import write_page
 from pll_jax.report.review import agreement, annotators, doubtful_rows, reliability
 from pll_jax.report.table import Score, Table, Value
@@ -178,7 +178,10 @@ def _plot(path: Path, mask: np.ndarray, confusion: np.ndarray, names: Sequence[s
     shown = np.sort(np.argsort(-confusion.sum(axis=0), kind="stable")[:_MOST_CLASSES])
     ticks = [textwrap.shorten(names[at], 24, placeholder="") or names[at][:24] for at in shown]
     # The font lacks some scripts. The tables have those names.
-    with warnings.catch_warnings(action="ignore"), png_figure(path, width=10, height=4.5) as figure:
+    with (
+        warnings.catch_warnings(action="ignore"),
+        saved_figure(path, width=10, height=4.5) as figure,
+    ):
         sizes, pairs = figure.subplots(1, 2, width_ratios=(2, 3))
         sizes.bar(*np.unique(mask.sum(axis=1), return_counts=True))
         sizes.set(title="Candidate sets", xlabel="labels in the set", ylabel="rows")

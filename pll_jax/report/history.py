@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from pll_jax._base.files import write_text
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 from pll_jax.report.formats import csv_text
 
 History = Mapping[str, np.ndarray]
@@ -24,7 +24,7 @@ def write_history(folder: Path, histories: Sequence[History]) -> None:
     epoch_rows = [[str(epoch), *row] for epoch, row in enumerate(means, start=1)]
     write_text(folder / "history.csv", csv_text([["epoch", *names], *epoch_rows]))
     rows, columns = math.ceil(len(curves) / _COLUMNS), min(len(curves), _COLUMNS)
-    with png_figure(folder / "curves.png", width=3 * columns, height=2.4 * rows) as figure:
+    with saved_figure(folder / "curves.png", width=3 * columns, height=2.4 * rows) as figure:
         for index, (name, values) in enumerate(curves.items(), start=1):
             axes = figure.add_subplot(rows, columns, index, title=name, xlabel="epoch")
             epochs = np.arange(1, values.shape[1] + 1)

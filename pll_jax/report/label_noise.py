@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from pll_jax.data.dataset import Dataset, candidates_of
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 
 _MOST_NAMES = 30
 
@@ -22,7 +22,7 @@ def plot_label_noise(path: Path, learned: np.ndarray, dataset: Dataset) -> None:
         (learned, "Learned by G_n", "true class", "wrong candidate"),
         (observed, "Observed co-occurrence", "candidate", "other candidate"),
     ]
-    with png_figure(path, width=11, height=5) as figure:
+    with saved_figure(path, width=11, height=5) as figure:
         top = max(learned.max(), observed.max(), 1e-6)
         for axes, (table, title, rows, columns) in zip(figure.subplots(1, 2), panels, strict=True):
             image = axes.imshow(table, vmin=0, vmax=top)

@@ -10,7 +10,7 @@ from sklearn.manifold import TSNE
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.scaling import are_pixels, as_floats
 from pll_jax.models.model import Model
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 
 _PARTS = {"z1": "z1, the style", "z2": "z2, which the classifier reads"}
 _MOST_CLASSES = 12
@@ -30,7 +30,7 @@ def plot_interventions(path: Path, model: Model, dataset: Dataset) -> None:
     titles = ["source of z1", *(dataset.class_names[label] for label in classes)]
     pixels = are_pixels(dataset.features)
 
-    with png_figure(path, width=0.9 * len(titles), height=0.9 * len(classes) + 0.5) as figure:
+    with saved_figure(path, width=0.9 * len(titles), height=0.9 * len(classes) + 0.5) as figure:
         figure.suptitle("Decoded with the style z1 of the row and the class y of the column")
         axes = figure.add_subplot(xlim=(0, len(titles)), ylim=(len(classes), 0), yticks=[])
         axes.set_xticks(np.arange(len(titles)) + 0.5, titles, fontsize=8)
@@ -55,7 +55,7 @@ def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
     numbers = [("class", *(f"{part}_{axis}" for part in points for axis in "xy"))]
     numbers += zip(names, *np.hstack(list(points.values())).T, strict=True)
 
-    with png_figure(path, width=11, height=5.2, numbers=numbers) as figure:
+    with saved_figure(path, width=11, height=5.2, numbers=numbers) as figure:
         kind = "predicted" if sample.labels is None else "true"
         figure.suptitle(f"t-SNE of {len(labels)} training examples, by {kind} class")
         for index, (part, title) in enumerate(_PARTS.items(), start=1):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pll_jax.metrics import significance
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 from pll_jax.report.table import Table, p_text
 
 _FIGURE = "figures/ranks.png"
@@ -56,7 +56,7 @@ def _plot_ranks(path: Path, methods: Sequence[str], ranks: np.ndarray, gap: floa
     half, top = (count + 1) // 2, 0.5 * len(groups) + 1
     numbers: list[Any] = [["method", "average_rank", "critical_difference"]]
     numbers += [[methods[at], ranks[at], gap] for at in order]
-    with png_figure(path, width=6.5, height=1.1 + 0.22 * (top + half), numbers=numbers) as figure:
+    with saved_figure(path, width=6.5, height=1.1 + 0.22 * (top + half), numbers=numbers) as figure:
         axes = figure.add_subplot(xlim=(1, count), ylim=(top + half - 0.5, 0), yticks=[])
         axes.set_xticks(range(1, count + 1, 1 + count // 16))
         ruler = axes.inset_axes((0, 1 + 1.7 / (top + half), min(gap / (count - 1), 1), 1e-3))

@@ -12,7 +12,7 @@ import pandas as pd
 from pll_jax.features.scaling import are_pixels
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.formats.images import read_image, white_of
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 from pll_jax.report.formats import text_rows
 from pll_jax.report.table import Score, Table
 
@@ -100,7 +100,7 @@ def reliability(folder: Path, posterior: np.ndarray, truth: np.ndarray) -> Table
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
     groups = pd.DataFrame({"stated": confidence, "found": is_right}).groupby(bins)
     means, sizes = groups.mean(), groups.size()
-    with png_figure(folder / "reliability.png", width=4.5, height=4) as figure:
+    with saved_figure(folder / "reliability.png", width=4.5, height=4) as figure:
         axes = figure.subplots()
         axes.plot([0, 1], [0, 1], color="grey", linestyle="--")
         axes.plot(means["stated"], means["found"], marker="o")
@@ -120,7 +120,10 @@ def reliability(folder: Path, posterior: np.ndarray, truth: np.ndarray) -> Table
 
 def _plot_images(path: Path, images: Sequence[np.ndarray], labels: pd.DataFrame) -> None:
     # The font lacks some scripts. The table has those names.
-    with warnings.catch_warnings(action="ignore"), png_figure(path, width=9, height=4.4) as figure:
+    with (
+        warnings.catch_warnings(action="ignore"),
+        saved_figure(path, width=9, height=4.4) as figure,
+    ):
         for at, (image, row) in enumerate(zip(images, labels.to_numpy(), strict=True)):
             axes = figure.add_subplot(2, _MOST_ROWS // 2, at + 1)
             axes.imshow(image, cmap="gray")

@@ -8,7 +8,7 @@ import numpy as np
 
 from pll_jax._base.files import write_text
 from pll_jax._base.identity import plain_name
-from pll_jax.report.canvas import png_figure
+from pll_jax.report.canvas import saved_figure
 from pll_jax.report.curves import MOST_PANELS, plot_accuracy_curves
 from pll_jax.report.formats import csv_text
 from pll_jax.report.study_tables import Grouped, scores_of
@@ -91,7 +91,7 @@ def write_classes(grouped: Grouped, folder: Path) -> Figures:
         write_text((folder / path).with_suffix(".csv"), csv_text(pairs))
         return []
     height, width = math.ceil(len(shown) / 4), min(len(shown), 4)
-    with png_figure(folder / path, width=2.8 * width, height=3 * height, numbers=pairs) as figure:
+    with saved_figure(folder / path, width=2.8 * width, height=3 * height, numbers=pairs) as figure:
         for index, (cell, matrix) in enumerate(shown, start=1):
             axes = figure.add_subplot(height, width, index, xlabel="predicted", ylabel="true")
             axes.set_title(f"{cell.method}\n{_title(cell)}", fontsize=8)

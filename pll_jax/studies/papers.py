@@ -48,6 +48,21 @@ NAMES = IN_THE_PAPERS | {
     **{name: name for name in ("balanced_cc", "logistic", "mixture_vae", "auto")},  # Our own.
 }
 TAUS = (16.0, 32.0, 64.0)
+# The rows with --preset=conv take half an hour a run, so they have one set and one seed.
+CONV_SET, CONV_TAUS = "fashion_mnist", (16.0, 64.0)
+WITH_CONV = ("causalpll", "proden", "valen", "causalpll_plus")
+# The terms of CausalPLL's Eq. 7, by the names of their weights.
+TERMS = {
+    "reconstruction": "the BCE of x",
+    "candidate_reconstruction": "the BCE of s",
+    "kl_z1": "the KL of z1",
+    "kl_z2": "the KL of z2",
+    "non_candidate": "L",
+    "consistency": "Ψ",
+    "variance_ratio": "Ω",
+}
+WITHOUT = {f"Without {title}": (name,) for name, title in TERMS.items()}
+WITHOUT["L and Ψ alone"] = tuple(n for n in TERMS if n not in ("non_candidate", "consistency"))
 # MGPLL's settings I to IV: the fixed parameters of each, and the one that varies.
 SETTINGS: dict[str, tuple[dict[str, Any], str]] = {
     "I: varying p, r = 1": ({"r": 1}, "p"),
@@ -64,6 +79,15 @@ ABLATIONS = {
 }
 DEPARTURES = {"no_denoising": "No denoising", "no_balance": "No balance"}
 AS_PRINTED = "As printed"
+WIDE, WIDE_SEEDS = "MGPLL, wide grid", 3
+LIKELIHOODS: dict[str, dict[str, str]] = {
+    "MGPLL": {},
+    "Likelihood": {"target": "likelihood"},
+    "Likelihood, no advn": {"target": "likelihood", "ablation": "no_advn"},
+}
+COUPLED, COUPLED_LEVELS = list(SETTINGS)[-1], (0.1, 0.7)
+# With 78 classes and 1,000 rows, every method scores a few percent on FG-NET, which ranks nothing.
+LEADERBOARD_SETS = {name: title for name, title in REAL_SETS.items() if name != "fgnet"}
 QUICK_ROWS, QUICK_FOLDS, QUICK_STEPS = 1000, 3, 300
 
 # These two have no grid, and defaults made for other data. They get the others' network and steps.
@@ -85,8 +109,8 @@ class Scope:
     seeds: Sequence[int] | None = None  # None: as many from `seed` on as a table asks for.
     settings: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
-    def seeds_for(self, *, images: bool) -> Sequence[int]:
-        return self.seeds or range(self.seed, self.seed + (3 if images and not self.quick else 1))
+    def seeds_for(self, runs: int) -> Sequence[int]:
+        return self.seeds or range(self.seed, self.seed + (1 if self.quick else runs))
 
     @property
     def noise_levels(self) -> list[float]:
@@ -102,9 +126,10 @@ class Scope:
         settings: Mapping[str, Any] | None = None,
         final_settings: Mapping[str, Any] | None = None,
         label: str | None = None,
+        runs: int | None = None,
         **fields: Any,
     ) -> list[Cell]:
-        """One for each seed, without its data. `fields` are those of a `Cell`.
+        """One for each of the `runs` seeds, without its data. `fields` are those of a `Cell`.
 
         The user's settings replace the table's `defaults`, but not its `settings`.
         """
@@ -122,7 +147,9 @@ class Scope:
             label=label or NAMES[method],
             **fields,
         )
-        return [cell.with_options(seed=seed) for seed in self.seeds_for(images=is_images)]
+        return [
+            cell.with_options(seed=seed) for seed in self.seeds_for(runs or (3 if is_images else 1))
+        ]
 
 
 def load(name: str, data_dir: PathLike | None) -> Dataset:
@@ -147,19 +174,69 @@ def _images(scope: Scope) -> list[Cell]:
     return cells
 
 
-def _synthetic(scope: Scope) -> list[Cell]:
+def _conv(scope: Scope) -> list[Cell]:
     cells = []
-    for dataset in UCI_SETS:  # One at a time, so that its compiled programs serve all its tasks.
-        for setting, (fixed, varied) in SETTINGS.items():
-            for level in scope.noise_levels:
-                source = CandidateSource.generated("controlled", **fixed, **{varied: level})
-                point = {"setting": setting, "level": level}
-                for method in ("mgpll", *RIVALS):
-                    own = {"conditional": varied == "epsilon"} if method == "mgpll" else {}
-                    cells += scope.cells(
-                        dataset, method, grid={}, settings=own, candidates=source, point=point
-                    )
+    for tau in () if scope.quick else CONV_TAUS:
+        source, point = CandidateSource.generated("temperature", tau=tau), {"tau": tau}
+        for method in [*["supervised"] * (tau == CONV_TAUS[0]), *WITH_CONV]:
+            recipe, label = lookup(method).conv_recipe, conv_label(method)
+            cells += scope.cells(
+                CONV_SET,
+                method,
+                defaults=recipe,
+                label=label,
+                runs=1,
+                candidates=source,
+                point=point,
+            )
     return cells
+
+
+def conv_label(method: str) -> str:
+    return f"{NAMES[method]}, conv"
+
+
+def _without_terms(scope: Scope) -> list[Cell]:
+    source, cells = CandidateSource.generated("temperature", tau=TAUS[0]), []
+    for label, terms in ({NAMES["causalpll"]: ()} | WITHOUT).items():
+        zeros = {f"{term}_weight": 0.0 for term in terms}
+        cells += scope.cells(CONV_SET, "causalpll", settings=zeros, label=label, candidates=source)
+    return cells
+
+
+def _controlled(
+    scope: Scope, dataset: str, setting: str, level: float, method: str, **fields: Any
+) -> list[Cell]:
+    fixed, varied = SETTINGS[setting]
+    source = CandidateSource.generated("controlled", **fixed, **{varied: level})
+    own = {"conditional": varied == "epsilon"} if method == "mgpll" else {}
+    fields |= {"settings": own | fields.get("settings", {}), "candidates": source}
+    return scope.cells(
+        dataset, method, grid={}, point={"setting": setting, "level": level}, **fields
+    )
+
+
+def _synthetic(scope: Scope) -> list[Cell]:
+    # One data set at a time, so that its compiled programs serve all its tasks.
+    places = itertools.product(UCI_SETS, SETTINGS, scope.noise_levels, ("mgpll", *RIVALS))
+    return [cell for place in places for cell in _controlled(scope, *place)]
+
+
+def _likelihoods(scope: Scope) -> list[Cell]:
+    cells = []
+    for dataset, label, level in itertools.product(UCI_SETS, LIKELIHOODS, COUPLED_LEVELS):
+        settings = LIKELIHOODS[label]
+        cells += _controlled(
+            scope, dataset, COUPLED, level, "mgpll", label=label, settings=settings
+        )
+    return cells
+
+
+def _real_table(scope: Scope) -> list[Cell]:
+    from pll_jax.methods.mgpll import WIDE_GRID
+
+    wide = scope.cells("fgnet", "mgpll", grid=WIDE_GRID, label=WIDE, runs=WIDE_SEEDS)
+    return _real(scope, "mgpll", *RIVALS) + wide
 
 
 def _real(scope: Scope, *methods: str, **fields: Any) -> list[Cell]:
@@ -180,7 +257,7 @@ def _departures(scope: Scope) -> list[Cell]:
 
 def _leaderboard(scope: Scope) -> list[Cell]:
     cells = []
-    for dataset, method in itertools.product(REAL_SETS, NAMES):
+    for dataset, method in itertools.product(LEADERBOARD_SETS, NAMES):
         own = _VAE_DEFAULTS.get(method)
         cells += scope.cells(dataset, method, defaults=own, grid=_VAE_GRID if own else None)
     return cells
@@ -188,10 +265,12 @@ def _leaderboard(scope: Scope) -> list[Cell]:
 
 CELLS: dict[str, Callable[[Scope], list[Cell]]] = {
     "leaderboard": _leaderboard,
-    "causalpll_1": _images,
+    "causalpll_1": lambda scope: _images(scope) + _conv(scope),
+    "causalpll_ablation": _without_terms,
     "mgpll_1": lambda _: [],  # It has the sizes of the real data sets.
     "mgpll_2": _synthetic,
-    "mgpll_3": lambda scope: _real(scope, "mgpll", *RIVALS),
+    "mgpll_3": _real_table,
     "mgpll_4": lambda scope: _ablated(scope, ABLATIONS),
     "mgpll_departures": _departures,
+    "mgpll_likelihood": _likelihoods,
 }

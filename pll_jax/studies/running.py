@@ -27,13 +27,14 @@ from pll_jax.studies.candidate_sources import stored_mask
 from pll_jax.studies.cells import Cell
 from pll_jax.studies.cross_validation import run_folds
 from pll_jax.studies.epochs import EPOCHS_FILE, EpochScores
+from pll_jax.studies.latents import latent_scores
 from pll_jax.studies.predictions import write_predictions
-from pll_jax.studies.scores import Metrics, split_metrics
+from pll_jax.studies.scores import Metrics, mean_of, split_metrics
 from pll_jax.training.parallel import separate_devices
 
 CANDIDATES_FILE = "candidates.npy"
 
-_OWN_FILES = ("*.np[yz]", "*.png", "history.csv", EPOCHS_FILE, "latent_tsne.*", "models/*.npz")
+_OWN_FILES = ("*.np[yz]", "*.png", "*.pdf", "*.svg", "*.csv", "models/*.npz")
 
 _log = logging.getLogger(__name__)
 
@@ -74,6 +75,9 @@ def finish(cell: Cell, folder: Path, draw: Callable[[], np.ndarray], twin: Path 
     dataset = _with_mask(cell, folder, draw)
     if not is_reused:
         metrics, models = _train_and_score(cell, dataset, folder)
+        if dataset.labels is not None and models[0].has_latents:
+            scores = [latent_scores(m, *_split(cell, dataset, k)) for k, m in enumerate(models)]
+            metrics["latents"] = mean_of(scores)
         metrics |= cell.describe(dataset, models, folder)
         metrics["mean_candidates"] = dataset.mean_candidates
         metrics["mask_digest"] = digest(dataset.candidates)

@@ -1,5 +1,6 @@
 """Scores of finished models. Only here are their predictions held against true labels."""
 
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,6 +79,11 @@ def paired_scores(metrics: Metrics) -> list[float]:
     return [metrics["test_accuracy"]]
 
 
+def mean_of(scores: Sequence[Metrics]) -> Metrics:
+    """Of each figure, over folds or seeds. A single count stays a whole number."""
+    return {name: statistics.mean(each[name] for each in scores) for name in scores[0]}
+
+
 def over_seeds(runs: Sequence[Metrics]) -> Metrics:
     """What the seeds' metrics share, the mean of each figure, and how the test accuracy varies."""
     if len(runs) == 1:
@@ -91,6 +97,8 @@ def over_seeds(runs: Sequence[Metrics]) -> Metrics:
             means[name] = values[0]
         elif isinstance(values[0], float):
             means[name] = float(np.mean(values))
+        elif name == "latents":
+            means[name] = mean_of(values)
     if "test_accuracy" in means:
         means["seed_accuracies"] = [run["test_accuracy"] for run in runs]
         means["seed_accuracy_std"] = float(np.std(means["seed_accuracies"], ddof=1))

@@ -28,14 +28,16 @@ def setting(
     least: float | None = None,
     below: float = math.inf,
     opt_in: bool = False,
+    off: Any = dataclasses.MISSING,
 ) -> Any:
     """A config field. Numbers lie in ``[least, below)``; by default floats from 0, ints from 1.
 
     A `traced` field reaches the step as an array, so runs that differ in it share one compiled
     program. An `opt_in` field has no effect at its default, and then is no part of a run's
-    identity: runs from before it was added still resume.
+    identity: runs from before it was added still resume. `off` names that value where it is not the
+    default.
     """
-    metadata = {"traced": traced, "least": least, "below": below, "opt_in": opt_in}
+    metadata = {"traced": traced, "least": least, "below": below, "off": default if opt_in else off}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -108,12 +110,16 @@ def changed(config: BaseConfig, changes: Mapping[str, Any]) -> BaseConfig:
 
 def identifying(config: BaseConfig) -> dict[str, Any]:
     """The settings that tell one run from another."""
-    values = dataclasses.asdict(config)
-    return {
-        field.name: values[field.name]
-        for field in dataclasses.fields(config)
-        if not (field.metadata.get("opt_in") and values[field.name] == field.default)
+    values, off = dataclasses.asdict(config), switched_off(config)
+    return {name: value for name, value in values.items() if name not in off or value != off[name]}
+
+
+def switched_off(config: BaseConfig) -> dict[str, Any]:
+    """The value at which each later setting has no effect, which holds where a record lacks it."""
+    values = {
+        f.name: f.metadata.get("off", dataclasses.MISSING) for f in dataclasses.fields(config)
     }
+    return {name: value for name, value in values.items() if value is not dataclasses.MISSING}
 
 
 def traced_part(config: BaseConfig) -> Any:

@@ -15,6 +15,7 @@ from pll_jax._base.files import PathLike, read_json, write_json
 from pll_jax._base.identity import digest, plain_name
 from pll_jax._base.text import counted
 from pll_jax.fitting.folders import METRICS_FILE, claim, require_identity, stored_identity
+from pll_jax.metrics.latents import fault_of
 from pll_jax.models.model import warn_of_kept_rows
 from pll_jax.studies import running
 from pll_jax.studies.cells import Cell, Result
@@ -34,7 +35,8 @@ def run_alone(cell: Cell, output_dir: PathLike, twins: Mapping[str, Path]) -> Me
             cell, folder, functools.partial(running.draw_mask, cell), twins.get(cell.name)
         )
         warn_of_kept_rows(folder, [(cell.options.method, cell.plan.config)])
-        return read_json(folder / METRICS_FILE)
+        warn_of_latents([Result(cell, metrics := read_json(folder / METRICS_FILE))])
+        return metrics
 
 
 @contextlib.contextmanager
@@ -56,6 +58,7 @@ def run_cells(
         Store.open(at, shared, files=_files(cells), twins=twins) as store,
     ):
         log_reuse(results := store.run(cells))
+        warn_of_latents(results)
         if output_dir:
             warn_of_kept_rows(store.folder, {(c.options.method, c.plan.config) for c in cells})
         with store.held():
@@ -108,6 +111,17 @@ def log_reuse(results: Sequence[Result]) -> None:
     note = f"Trained {counted(len(firsts) - reused - failed, 'cell')} and reused {reused:,}."
     note += f" {failed:,} failed." if failed else ""
     _log.log(logging.WARNING if reused else logging.INFO, "%s", note)
+
+
+def warn_of_latents(results: Sequence[Result]) -> None:
+    """Once for each method and kind of fault."""
+    found = {
+        (result.method, fault.kind): fault.text
+        for result in reversed(results)
+        if "latents" in result.metrics and (fault := fault_of(result.metrics["latents"]))
+    }
+    for (method, _), text in found.items():
+        _log.warning("Note on %s: %s", method, text)
 
 
 def _files(cells: Sequence[Cell]) -> list[Path]:

@@ -28,11 +28,13 @@ from pll_jax.workflows.study import write_study
 LAYOUTS: dict[str, Callable[[Results], Table]] = {
     "leaderboard": leaderboard.accuracies,
     "causalpll_1": image_table.accuracies,
+    "causalpll_ablation": image_table.ablation,
     "mgpll_1": real_tables.characteristics,
     "mgpll_2": synthetic_table.wins_ties_losses,
     "mgpll_3": real_tables.accuracies,
     "mgpll_4": real_tables.ablation,
     "mgpll_departures": real_tables.departures,
+    "mgpll_likelihood": synthetic_table.likelihoods,
 }
 
 _DATASETS = [*papers.IMAGE_SETS, *papers.REAL_SETS, *papers.UCI_SETS]

@@ -92,7 +92,14 @@ def _unpack(path: Path) -> list[bytes]:
 def _split(content: bytes, *, test: Dataset | None) -> Dataset:
     records = np.frombuffer(content, _RECORD)
     images = np.ascontiguousarray(records["image"].transpose(0, 2, 3, 1))
-    return Dataset(images, labels=records["label"], class_names=_CLASSES, name="cifar10", test=test)
+    return Dataset(
+        images,
+        labels=records["label"],
+        class_names=_CLASSES,
+        mirrorable=True,
+        name="cifar10",
+        test=test,
+    )
 
 
 def _read_labels(path: Path, names: list[str], rows: int) -> list[np.ndarray]:

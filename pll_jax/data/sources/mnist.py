@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.identity import digest
@@ -30,6 +31,7 @@ class Source:
     checksums: tuple[str, ...]  # SHA-256 of the gzipped FILES.
     labels_digest: str  # The three sets share their file names; their training labels differ.
     class_names: tuple[str, ...]
+    mirrorable: bool = False
 
 
 SOURCES = {
@@ -65,6 +67,7 @@ SOURCES = {
             "Bag",
             "Ankle boot",
         ),
+        mirrorable=True,
     ),
     "kmnist": Source(
         url="http://codh.rois.ac.jp/kmnist/dataset/kmnist",
@@ -147,8 +150,8 @@ def _require_identity(name: str, train_labels: Path) -> None:
 
 def _read_split(name: str, images: Path, labels: Path, *, test: Dataset | None) -> Dataset:
     features, indices = read_idx(images, ndim=3), read_idx(labels, ndim=1)
-    class_names = SOURCES[name].class_names
+    facts: Any = {fact: getattr(SOURCES[name], fact) for fact in ("class_names", "mirrorable")}
     try:
-        return Dataset(features, labels=indices, class_names=class_names, name=name, test=test)
+        return Dataset(features, labels=indices, name=name, test=test, **facts)
     except InputError as error:
         raise InputError(f"{images} and {labels} do not make a data set: {error}") from error

@@ -33,6 +33,20 @@ RESNET_RECIPE = {
     "distortions": 3,
 }
 
+# Five convolutions, which reach the supervised bound of the CausalPLL paper on one CPU core.
+CONV_RECIPE = {
+    "backbone": "conv",
+    "backbone_widths": (32, 32, 64, 64, 96),
+    "backbone_strides": (1, 2, 1, 2, 1),
+    "min_epochs": 16,
+    "min_steps": 1500,
+    "batch_size": 128,
+    "shift": 1,
+    "flip": True,
+    "averaging": 0.999,
+}
+CONV_HIDDEN = (256,)  # The dense layers after them, which each method names in its own way.
+
 _WIDTHS = {
     "bn_mlp": (300, 301, 302, 303),
     "conv": (32, 64, 128),

@@ -35,6 +35,7 @@ ON_IMAGES = {
     "input_dropout": 0.1,
     "hidden_dropout": 0.1,
 }
+CONV_RECIPE = backbone.CONV_RECIPE | {"hidden": backbone.CONV_HIDDEN, "input_dropout": 0.0}
 _FULL_RECIPE = backbone.RESNET_RECIPE | {
     "hidden": (),
     "optimizer": "sgd",
@@ -132,6 +133,7 @@ def baseline(
         grid=GRID,
         on_images={**ON_IMAGES, **(on_images or {})},
         full_recipe={**_FULL_RECIPE, **(full_recipe or {})},
+        conv_recipe=CONV_RECIPE,
     )
 
 

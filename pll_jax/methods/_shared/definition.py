@@ -35,6 +35,7 @@ class MethodDefinition:
         on_images: Changes to the defaults where the data is images. They come without a grid.
         variants: Other defaults and another grid, for when a ``(setting, value)`` is given.
         full_recipe: The settings that ``--preset=full`` changes.
+        conv_recipe: Those that ``--preset=conv`` changes.
         uses_true_labels: Whether it gets each row's true label as its only candidate.
         uses_unlabelled: Whether ``auto`` gives it the unlabelled rows too.
         keeps_rows: Says from the config whether a model holds training rows, or near copies.
@@ -52,6 +53,7 @@ class MethodDefinition:
     on_images: Mapping[str, Any] | None = None
     variants: Mapping[tuple[str, str], tuple[BaseConfig, Grid]] | None = None
     full_recipe: Mapping[str, Any] | None = None
+    conv_recipe: Mapping[str, Any] | None = None
     uses_true_labels: bool = False
     uses_unlabelled: bool = False
     keeps_rows: Callable[[Any], bool] = never

@@ -7,7 +7,7 @@ from pll_jax.report.page import write_report
 from pll_jax.report.papers.results import Results
 from pll_jax.report.study import analyse
 from pll_jax.report.table import Score, Table, Value, with_best
-from pll_jax.studies.papers import NAMES, REAL_SETS
+from pll_jax.studies.papers import LEADERBOARD_SETS, NAMES
 
 # auto has a search of its own, and the supervised bound sees the true labels.
 _UNRANKED = ("auto", "Supervised")
@@ -15,8 +15,8 @@ _RANKED = [method for method in NAMES.values() if method not in _UNRANKED]
 
 
 def accuracies(results: Results) -> Table:
-    absent = [name for name in REAL_SETS if results.is_absent(name)]
-    datasets = [name for name in REAL_SETS if name not in absent]
+    absent = [name for name in LEADERBOARD_SETS if results.is_absent(name)]
+    datasets = [name for name in LEADERBOARD_SETS if name not in absent]
     scores = {place: results.score(place, "fold_accuracies") for place in results.at}
     for name in datasets:
         flagged = with_best([scores[name, method] for method in _RANKED])
@@ -31,12 +31,17 @@ def accuracies(results: Results) -> Table:
         rank = f"{ranks[method]:.1f}" if method in ranks else ""
         seconds = f"{np.mean(times):.0f}" if times else ""
         rows.append([method, *(scores[name, method] for name in datasets), rank, seconds])
-    ranked_on = ", ".join(REAL_SETS[name] for name in whole)
+    ranked_on = ", ".join(LEADERBOARD_SETS[name] for name in whole)
     return Table(
         figures=_write_study(results, whole) if whole else [],
         name="leaderboard",
         title="Leaderboard: every method on the real data sets",
-        columns=["Method", *(REAL_SETS[name] for name in datasets), "Average rank", "Seconds"],
+        columns=[
+            "Method",
+            *(LEADERBOARD_SETS[name] for name in datasets),
+            "Average rank",
+            "Seconds",
+        ],
         rows=rows,
         notes=[
             "Cross-validated accuracy, with the deviation over folds.",
@@ -45,7 +50,7 @@ def accuracies(results: Results) -> Table:
             "auto has a larger search, and the supervised bound has the true labels, so neither is "
             "ranked. CausalPLL and mixture_vae have PRODEN's hidden layers and steps, and choose "
             "their input dropout. mixture_vae has one start and a classification_weight of 30.",
-            *(f"{REAL_SETS[name]} is absent or unreadable." for name in absent),
+            *(f"{LEADERBOARD_SETS[name]} is absent or unreadable." for name in absent),
         ],
     )
 

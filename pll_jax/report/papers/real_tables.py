@@ -10,7 +10,7 @@ from pll_jax.metrics.significance import tally
 from pll_jax.report.papers import published
 from pll_jax.report.papers.results import ABSENT, NOT_RUN, Results, judge, sentence
 from pll_jax.report.table import Table, Value, with_best
-from pll_jax.studies.papers import ABLATIONS, AS_PRINTED, DEPARTURES, REAL_SETS, RIVALS
+from pll_jax.studies.papers import ABLATIONS, AS_PRINTED, DEPARTURES, REAL_SETS, RIVALS, WIDE
 
 # Each row's data set and metric.
 _ROWS = {
@@ -32,6 +32,11 @@ _INFERENCE = (
     "The rows marked at most also count an age that is exactly 3, or 5, years off (within3 and "
     "within5). The published figures fit that rule better, which is our inference; the paper's "
     "claims are judged by its own definition."
+)
+_WIDE_CAVEAT = (
+    "The wide grid adds two stronger weight decays, and its rows are means of three seeds. We "
+    "widened it after seeing FG-NET's scores, and the rivals had no such second chance, so those "
+    "rows are optimistic and no claim is judged by them."
 )
 
 
@@ -76,6 +81,8 @@ def accuracies(results: Results) -> Table:
         table,
         name="mgpll_3",
         title="MGPLL, Table 3: accuracy on the real data sets",
+        rows=[shown for row in table.rows for shown in _with_wide_grid(results, row)],
+        notes=[*table.notes, _WIDE_CAVEAT],
         findings=[
             *judge(
                 "MGPLL is the best method on every data set",
@@ -128,6 +135,16 @@ def departures(results: Results) -> Table:
         title="MGPLL: the stable objective, its two corrections, and Algorithm 1 as printed",
         findings=_mean_changes(comparisons),
     )
+
+
+def _with_wide_grid(results: Results, row: Sequence[Value]) -> list[Sequence[Value]]:
+    """A row of Table 3, and after each of ours on FG-NET, MGPLL's score with the wide grid."""
+    title, source = map(str, row[:2])
+    dataset, metric = _ROWS[title]
+    if dataset != "fgnet" or source == "published" or results.is_absent(dataset):
+        return [row]
+    score = results.score((dataset, WIDE), metric if source == "ours" else _AT_MOST[title][1])
+    return [row, [title, f"{source}, wide grid", score, *[""] * len(RIVALS)]]
 
 
 def _against_mgpll(

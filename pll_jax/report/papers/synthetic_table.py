@@ -1,13 +1,15 @@
 """Table 2 and Figure 2 of the MGPLL paper, on UCI data with synthetic candidate sets."""
 
+import itertools
+
 from pll_jax.metrics.significance import tally
 from pll_jax.report.curves import plot_accuracy_curves
 from pll_jax.report.papers import published
 from pll_jax.report.papers.results import ABSENT, NOT_RUN, Results, judge
-from pll_jax.report.table import Table, Value
-from pll_jax.studies.papers import RIVALS, SETTINGS, UCI_SETS
+from pll_jax.report.table import Table, Value, with_best
+from pll_jax.studies.papers import COUPLED, COUPLED_LEVELS, LIKELIHOODS, RIVALS, SETTINGS, UCI_SETS
 
-_RIVALS, _COUPLED = list(RIVALS.values()), list(SETTINGS)[-1]
+_RIVALS = list(RIVALS.values())
 _FIGURE = (
     "figures/coupled_noise.png",
     "Figure 2: accuracy as the coupled label becomes likelier. The paper gives no numbers for it.",
@@ -45,8 +47,33 @@ def wins_ties_losses(results: Results) -> Table:
     )
 
 
+def likelihoods(results: Results) -> Table:
+    rows: list[list[Value]] = []
+    for dataset, level in itertools.product(UCI_SETS, COUPLED_LEVELS):
+        places = [(dataset, label, COUPLED, level) for label in LIKELIHOODS]
+        scores = [results.score(place, "fold_accuracies", leader=places[1]) for place in places]
+        rows.append(
+            [
+                dataset,
+                f"{level:g}",
+                *([ABSENT] if results.is_absent(dataset) else with_best(scores)),
+            ]
+        )
+    return Table(
+        name="mgpll_likelihood",
+        title="MGPLL: weighing each candidate by the likelihood of the set, on coupled labels",
+        columns=["Data", "epsilon", *LIKELIHOODS],
+        rows=rows,
+        notes=[
+            "Cross-validated accuracy in setting IV, with the deviation over folds.",
+            "Likelihood is target=likelihood, and no advn drops the critic of the noise generator.",
+            "• or ◦: Likelihood is significantly better, or worse (paired t-test at 0.05).",
+        ],
+    )
+
+
 def _findings(outcomes: Outcomes) -> list[str]:
-    total, coupled = outcomes["Total"], outcomes[_COUPLED]
+    total, coupled = outcomes["Total"], outcomes[COUPLED]
     return [
         *judge(
             "MGPLL is never significantly worse than PALOC, CLPL or PL-SVM",
@@ -73,7 +100,7 @@ def _findings(outcomes: Outcomes) -> list[str]:
 def _draw_figure(results: Results) -> list[tuple[str, str]]:
     def curve(dataset: str, method: str) -> dict[float, list[float]]:
         levels = results.scope.noise_levels
-        points = {level: results.values((dataset, method, _COUPLED, level)) for level in levels}
+        points = {level: results.values((dataset, method, COUPLED, level)) for level in levels}
         return {level: values for level, values in points.items() if values}
 
     panels = {name: {m: curve(name, m) for m in ("MGPLL", *_RIVALS)} for name in UCI_SETS}
