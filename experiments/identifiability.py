@@ -167,7 +167,7 @@ def summarise(results: Sequence[pll_jax.Result], folder: Path) -> tuple[dict, st
 
 
 def means_of(runs: dict[str, list[dict]]) -> dict[str, dict]:
-    means = {}
+    means: dict[str, dict] = {}
     for name, seeds in runs.items():
         figures = [key for key, value in seeds[0].items() if isinstance(value, float)]
         means[name] = {key: float(np.mean([run[key] for run in seeds])) for key in figures}

@@ -12,7 +12,7 @@ def test_ctrl_c_inside_a_callback_of_the_collector_still_stops_the_command():
             gc.callbacks.clear()
             signal.raise_signal(signal.SIGINT)
 
-        with command.reporting(interrupted="Interrupted."):
+        with command.reporting([], interrupted="Interrupted."):
             gc.callbacks.append(interrupted_callback)
             gc.collect()
             for _ in range(2000):

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import shlex
 from collections.abc import Collection, Sequence
 
 _LONGEST_MESSAGE = 1500
@@ -14,6 +15,24 @@ class InputError(ValueError):
         """A message that quotes a very long cell keeps its place and its cure."""
         text = super().__str__()
         return text if len(text) <= _LONGEST_MESSAGE else f"{text[:350]} … {text[-450:]}"
+
+
+class DoubtError(InputError):
+    """A file can be read in several ways. The `flags` give the likeliest, if there is one."""
+
+    def __init__(self, problem: str, **flags: str) -> None:
+        super().__init__(problem)
+        self.flags = [f"--{name}={value}" for name, value in flags.items()]
+
+    def __str__(self) -> str:
+        return self.with_command("The likeliest flags are:", [])
+
+    def with_command(self, opening: str, command: Sequence[str]) -> str:
+        """The message, and then the `command` with the flags in the place of its own."""
+        names = {flag.partition("=")[0] for flag in self.flags}
+        kept = [word for word in command if word.partition("=")[0] not in names]
+        ending = f"\n{opening} {shlex.join(kept + self.flags)}" if self.flags else ""
+        return super().__str__() + ending
 
 
 class BusyError(InputError):

@@ -41,12 +41,24 @@ class NameIndex:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: position for position, name in enumerate(names)}
-        self._loose: dict[str, int | None] = {}
-        for position, key in enumerate(map(squeezed, names)):
-            self._loose[key] = None if key in self._loose or not key else position
+        self._loose, self._bare = (_unique([key(name) for name in names]) for key in _KEYS)
 
     def find(self, name: str) -> int | None:
-        return self._exact[name] if name in self._exact else self._loose.get(squeezed(name))
+        if name in self._exact:
+            return self._exact[name]
+        loose, bare = (key(name) for key in _KEYS)
+        return self._loose[loose] if loose in self._loose else self._bare.get(bare)
+
+
+# A labelling tool puts such a word before the name of an input.
+_KEYS = squeezed, lambda name: squeezed(re.sub(r"(?i)^(input|data)[.:]", "", name))
+
+
+def _unique(keys: Sequence[str]) -> dict[str, int | None]:
+    positions: dict[str, int | None] = {}
+    for position, key in enumerate(keys):
+        positions[key] = None if key in positions or not key else position
+    return positions
 
 
 def listed(items: Iterable[object], limit: int = 8) -> str:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from absl import app, flags, logging as absl_logging
 
-from pll_jax._base.errors import DivergenceError, InputError
+from pll_jax._base.errors import DivergenceError, DoubtError, InputError
 from pll_jax._base.interrupts import kept_interrupts
 
 _CLOSED_PIPE = 141
@@ -24,16 +24,15 @@ def run(main: Callable[[], None]) -> None:
         if not flags.FLAGS["verbosity"].present:
             logging.getLogger().setLevel(logging.ERROR)
             absl_logging.set_verbosity(absl_logging.ERROR)
-        with reporting(
-            interrupted="Interrupted. The same command goes on from the last checkpoint."
-        ):
+        interrupted = "Interrupted. The same command goes on from the last checkpoint."
+        with reporting(["python", *sys.orig_argv[1:]], interrupted=interrupted):
             main()
 
     app.run(guarded, flags_parser=_parse)
 
 
 @contextmanager
-def reporting(*, interrupted: str) -> Iterator[None]:
+def reporting(command: Sequence[str], *, interrupted: str) -> Iterator[None]:
     """Shows the package's log on standard error, and ends the process if the user erred."""
     log, handler = logging.getLogger("pll_jax"), logging.StreamHandler()
     level, propagate = log.level, log.propagate
@@ -49,6 +48,8 @@ def reporting(*, interrupted: str) -> Iterator[None]:
     except BrokenPipeError:  # As after `| head`. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_CLOSED_PIPE)
+    except DoubtError as doubt:
+        _fail(doubt.with_command("The likeliest command is:\n ", command))
     except (InputError, DivergenceError, OSError) as error:
         _fail(str(error))
     except KeyboardInterrupt:

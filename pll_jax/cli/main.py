@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
@@ -10,7 +11,10 @@ from pll_jax._base.errors import InputError
 from pll_jax.cli import command
 from pll_jax.cli.flags import FLAGS, LAYOUT, REPEATED
 
-_FILE = "A CSV, TSV, xlsx, .mat or .npz file, or a folder of images with a table that lists them."
+_FILE = (
+    "A table (CSV, a workbook, Parquet or JSON), a .mat or .npz file, or a folder of images with a "
+    "table that lists them. Several tables of one form are read as one."
+)
 _DESCRIPTION = """\
 Learns a classifier from examples that each have a few possible labels, and finds the likely ones.
 
@@ -40,7 +44,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    with command.reporting(interrupted="Interrupted."):
+    argv = sys.argv[1:] if argv is None else argv
+    with command.reporting(["pll-jax", *argv], interrupted="Interrupted."):
         arguments = _parser().parse_args(argv)
         if arguments.command in _USING_JAX:
             importlib.import_module("pll_jax.cli.runtime").start()
@@ -61,13 +66,13 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     inspect = add("inspect", "Shows how a file is read, and what its candidate sets are like.")
-    inspect.add_argument("file", help=_FILE)
+    inspect.add_argument("files", nargs="+", metavar="file", help=_FILE)
     inspect.add_argument("--json", action="store_true", help="Prints the facts as JSON.")
     _add_flags(inspect, "encoder")
     _add_layout(inspect)
 
     fit = add("fit", "Leaves a model, each row's likeliest label and a report.")
-    fit.add_argument("file", help=_FILE)
+    fit.add_argument("files", nargs="+", metavar="file", help=_FILE)
     fit.add_argument("--method", default="auto", help="auto, the default, or a method's name.")
     fit.add_argument("--folds", type=int, help="Folds for the out-of-fold labels (5).")
     fit.add_argument(
@@ -100,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_layout(predict, without=_SETTLED_BY_FIT)
 
     evaluate = add("evaluate", "Cross-validates methods on a file.")
-    evaluate.add_argument("file", help=_FILE)
+    evaluate.add_argument("files", nargs="+", metavar="file", help=_FILE)
     _add_flags(evaluate, "methods", "folds", "search_folds", *_TRAINING)
     evaluate.set_defaults(methods="auto")
     _add_layout(evaluate)

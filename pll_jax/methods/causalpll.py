@@ -43,6 +43,7 @@ _CONV_RECIPE = CONV_RECIPE | {
     "encoder_1_hidden": CONV_HIDDEN,
     "input_dropout": 0.0,
     "num_components": 20,  # Each pseudo-input costs as much as a row of the batch.
+    "set_weight": 150.0,
 }
 
 

@@ -284,5 +284,10 @@ DEFINITION = MethodDefinition(
     grid=regularisation_grid(_REGULARISERS, *STRENGTHS),
     variants={("objective", "paper"): _AS_PRINTED},
     conv_recipe=backbone.CONV_RECIPE
-    | {"predictor_hidden": backbone.CONV_HIDDEN, "input_noise": 0.0, "weight_decay": 1e-4},
+    | {
+        "predictor_hidden": backbone.CONV_HIDDEN,
+        "input_noise": 0.0,
+        "weight_decay": 1e-4,
+        "learning_rate": 1e-3,
+    },
 )

@@ -210,7 +210,7 @@ class Model:
         def untrained(key: jax.Array) -> Any:
             draw: Any = jax.random.uniform if task.pixels else jax.random.normal
             rows = draw(key, (SAMPLE_SIZE, *task.input_shape))
-            summary = DataSummary.of(rows, np.ones((SAMPLE_SIZE, task.num_classes), bool))
+            summary = DataSummary.of(rows, jax.numpy.ones((SAMPLE_SIZE, task.num_classes), bool))
             return latent_model(self._learner().init(key, summary)).log_vars
 
         trained = compiled(latent_model)(self._state)

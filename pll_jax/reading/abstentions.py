@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DoubtError
 from pll_jax._base.text import folded, is_missing, listed
 
 _SIGNS, _WHOLE = re.compile(r"[^\w\s]+"), re.compile(r"[+-]?\d+")
@@ -54,10 +54,11 @@ def words_for_no_label(
             blanks.append(word)
             continue
         if abstain is None:
-            raise InputError(
+            raise DoubtError(
                 f"{place(next(cell for cell in parts if word in parts[cell]))}: {word!r} often "
                 f"means no label, but {doubt}. If it means no label, give --abstain='{word}'. If "
-                "it is a class, give --abstain='' (an empty value)."
+                "it is a class, give --abstain='' (an empty value).",
+                abstain=word if word == "-1" else "",
             )
     return blanks
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pll_jax._base.text import counted, listed, squeezed, words
-from pll_jax.reading import roles
+from pll_jax.reading import names
 from pll_jax.reading.label_sets import labels_in
 from pll_jax.reading.numbers import is_number
 from pll_jax.reading.sheet import Column, Sheet
@@ -27,8 +27,8 @@ _ABOUT = re.compile(
 
 def find_annotators(columns: Sequence[Column]) -> list[Column]:
     """Columns named like annotator_1, if at least two of them share labels."""
-    names = {column: name for column in columns if (name := _annotator_name(column))}
-    labels = {column: labels_in(column.sample) for column in names}
+    titles = {column: name for column in columns if (name := _annotator_name(column))}
+    labels = {column: labels_in(column.sample) for column in titles}
     users = collections.Counter(label for found in labels.values() for label in found)
     sharing = {
         column
@@ -37,14 +37,14 @@ def find_annotators(columns: Sequence[Column]) -> list[Column]:
     }
     if len(sharing) < 2:
         return []
-    forms = {_form(names[column]) for column in sharing}
+    forms = {_form(titles[column]) for column in sharing}
     shared = {label for column in sharing for label in labels[column]}
     # Scores, or facts such as worker_married, are features if the labels stand elsewhere.
     if all(map(is_number, shared)) or not any(form.endswith("#") for form in forms):
-        targets = [column for column in columns if squeezed(column.name) in roles.LABEL_NAMES]
+        targets = [column for column in columns if squeezed(column.name) in names.LABELS]
         if any(c.sample and not labels_in(c.sample) & shared for c in targets):
             return []
-    return [c for c in names if c in sharing or _form(names[c]) in forms or _is_sparse(c)]
+    return [c for c in titles if c in sharing or _form(titles[c]) in forms or _is_sparse(c)]
 
 
 def vote_cells(sheet: Sheet, columns: Sequence[Column]) -> VoteCells:
@@ -52,21 +52,28 @@ def vote_cells(sheet: Sheet, columns: Sequence[Column]) -> VoteCells:
     rows, voters = np.concatenate(filled), np.repeat(range(len(columns)), list(map(len, filled)))
     cells = [cell for c, at in zip(columns, filled, strict=True) for cell in c.cells_at(at)]
     order = np.argsort(rows, kind="stable")
-    rows, voters, names = rows[order], voters[order], tuple(column.name for column in columns)
+    rows, voters, titles = rows[order], voters[order], _voters(columns)
     return VoteCells(
         cells=np.array(cells, object)[order].tolist(),
         rows=rows,
         voters=voters,
-        annotators=names,
+        annotators=titles,
         num_rows=len(sheet),
         place=lambda at: sheet.place(columns[voters[at]], rows[at]),
-        origin=f"{counted(len(names), 'column')} of {sheet.path.name}: {listed(names, 4)}",
+        origin=f"{counted(len(titles), 'column')} of {sheet.path.name}: {listed(titles, 4)}",
     )
+
+
+def _voters(columns: Sequence[Column]) -> tuple[str, ...]:
+    """Their names, without a nested field that holds them all."""
+    parents, _, own = zip(*(column.name.partition(".") for column in columns), strict=True)
+    is_nested = len({*parents}) == 1 < len(own) and all(n and not n.isdecimal() for n in own)
+    return own if is_nested else tuple(column.name for column in columns)
 
 
 def _annotator_name(column: Column) -> str | None:
     name = " ".join(word for word in words(column.name) if word not in _FILLERS)
-    is_other = _ABOUT.search(name) or roles.is_named_as_truth(column)
+    is_other = _ABOUT.search(name) or names.is_named_as_truth(column)
     return name if _NAME.fullmatch(name) and not is_other else None
 
 

@@ -244,7 +244,7 @@ class ArrayFile:
         require_few_classes(candidates.name, *mask.shape)
         are_weights = not candidates.is_text and mask.min() >= 0
         if are_weights and np.allclose(mask.sum(axis=1), 1, atol=0.025):
-            mask, _, _, notes = as_sets(mask * 1.0, [])
+            mask, _, _, notes, _ = as_sets(mask * 1.0, [])
             self.notes += notes
         return as_candidates(mask, len(mask)), numbered(mask.shape[1])
 

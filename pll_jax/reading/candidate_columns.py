@@ -1,15 +1,14 @@
 """Finds and reads the columns that hold the candidates."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.text import counted, folded, listed, squeezed, tidy
-from pll_jax.reading import class_columns, roles
+from pll_jax.reading import class_columns, names
 from pll_jax.reading.abstentions import words_for_no_label
 from pll_jax.reading.class_columns import (
     PREFIX,
@@ -19,24 +18,20 @@ from pll_jax.reading.class_columns import (
     runs_of,
     weighted_runs,
 )
-from pll_jax.reading.feature_columns import is_date
 from pll_jax.reading.label_sets import (
     LabelSets,
     are_parted_by_spaces,
+    labels_in,
     read_label_sets,
     separation,
 )
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.sheet import Column, Sheet
 
-CANDIDATE_NAMES = frozenset(
-    f"{first}{second}"
-    for first in ("candidate", "partial", "possible")
-    for second in ("label", "labels", "set", "sets", "target", "targets", "class", "classes")
-) | {"candidates", "candidate", "cands", "labelset", "labelsets"}
 _STRONG_HINT = re.compile("^cand|candidate|possib|partial")
 _HINT = re.compile(f"{_STRONG_HINT.pattern}|label|class")
 _NUMBERED = re.compile(r"(cand(idate)?(label)?|(possible)?label|guess)\d+")
+_FEW_CLASSES = 50  # With more, a column that hardly repeats holds titles or codes.
 _KINDS_OF_NAME = 3  # The first kinds of evidence, which rest on a column's name.
 
 
@@ -53,18 +48,21 @@ class CandidateColumns(NamedTuple):
 
     def __str__(self) -> str:
         kind = counted(len(self.columns), "indicator column" if self.are_indicators else "column")
-        names = listed((column.name for column in self.columns), 30)
-        return f"{kind}: {names}" if len(self.columns) > 1 else f"column {names}"
+        titles = listed((column.name for column in self.columns), 30)
+        return f"{kind}: {titles}" if len(self.columns) > 1 else f"column {titles}"
 
     def read(self, sheet: Sheet, layout: Layout, known: Sequence[str] = ()) -> LabelSets:
         """`known` are the labels of a fitted model."""
         if self.are_indicators:
-            names = class_columns.class_names(self.columns, sheet.columns, known)
-            return class_columns.as_sets(self.weights(sheet), names)
+            weights = class_columns.read_weights(sheet, self.columns, marks_only=self.marks_only)
+            classes = class_columns.class_names(self.columns, sheet.columns, known)
+            return class_columns.as_sets(weights, classes)
         cells = (
             self.columns[0].cells if len(self.columns) == 1 else self._joined(sheet, layout, known)
         )
-        return read_label_sets(cells, layout, lambda row: sheet.place(self.columns[0], row), known)
+        place = functools.partial(sheet.place, self.columns[0])
+        are_votes = names.bare_name(self.columns[0]) in names.VOTE_LISTS or bool(self.columns[1:])
+        return read_label_sets(cells, layout, place, known, are_votes=are_votes)
 
     def _joined(self, sheet: Sheet, layout: Layout, known: Sequence[str]) -> list[str]:
         """A gap in one column must not end up in a set, where it would count as a class."""
@@ -82,22 +80,42 @@ class CandidateColumns(NamedTuple):
         rows = zip(*(column.cells for column in self.columns), strict=True)
         return [mark.join(cell for cell in row if cell in kept) + mark for row in rows]
 
-    def weights(self, sheet: Sheet) -> np.ndarray:
-        return class_columns.read_weights(sheet, self.columns, marks_only=self.marks_only)
+    @property
+    def flags(self) -> dict[str, str]:
+        flag = "indicator_columns" if self.are_indicators else "candidates_column"
+        return {flag: ",".join(column.name for column in self.columns)}
 
 
 def find_candidates(sheet: Sheet, columns: Sequence[Column]) -> CandidateColumns:
     options = next(filter(None, _options_by_evidence(columns)), [])
     if len(options) == 1:
+        _ask_about_labels_beside(sheet, options[0], columns)
         return options[0]
     problem = f"the candidates could be in {' or '.join(map(str, options))}"
-    raise (InputError if options else NoCandidatesError)(
+    message = (
         f"{sheet.path}: {problem if options else 'found no candidates'}. Name their column, with "
         "cells such as cat|dog, in --candidates_column, or a 0/1 column for each class in "
         "--indicator_columns. Votes go in --annotator_columns or --votes; where a row is one "
         "vote, give --id_column, --worker_column and --candidates_column. The columns are: "
         f"{sheet.names()}."
     )
+    raise DoubtError(message, **options[0].flags) if options else NoCandidatesError(message)
+
+
+def _ask_about_labels_beside(
+    sheet: Sheet, found: CandidateColumns, every: Sequence[Column]
+) -> None:
+    """Lists without a telling name may be tags, if there are labels of another kind."""
+    (column, *others), labels = found.columns, names.named(every, sorted(names.LABELS))
+    if others or _HINT.search(squeezed(column.name)) or column in labels:
+        return
+    for label in labels:
+        if not label.is_numeric and not labels_in(label.sample) & labels_in(column.sample):
+            raise DoubtError(
+                f"{sheet.path}: the candidates could be in column {label.name} or column "
+                f"{column.name}. Name theirs in --candidates_column.",
+                candidates_column=label.name,
+            )
 
 
 def has_named_candidates(columns: Sequence[Column]) -> bool:
@@ -113,19 +131,17 @@ def _options_by_evidence(every: Sequence[Column]) -> Iterator[list[CandidateColu
     """Yields the places where the candidates could be, from strong evidence to weak."""
     if not every:
         return
-    columns = [column for column in every if not roles.is_named_as_truth(column)]
+    columns = [column for column in every if not names.is_named_as_truth(column)]
     name = {column: squeezed(column.name) for column in columns}
-    strength = {c: 0 if c.is_free_text else separation(c.sample) for c in columns}
-    labels = [column for column in columns if name[column] in roles.LABEL_NAMES]
+    yield _each([column for column in columns if name[column] in names.CANDIDATES])
+    strength = {c: 0 if c.is_free_text or c.is_date else separation(c.sample) for c in columns}
+    labels = [c for c in columns if name[c] in names.LABELS and not c.is_date]
+    labels = [c for c in labels if c.count <= max(len(c.texts) / 2, _FEW_CLASSES)]
     binary = [
         c for c in columns if c.is_named and c not in labels and class_columns.is_indicator(c)
     ]
 
-    def each(found: Sequence[Column]) -> list[CandidateColumns]:
-        return [CandidateColumns([column]) for column in found]
-
-    yield each([column for column in columns if name[column] in CANDIDATE_NAMES])
-    yield each([column for column in columns if strength[column] and _HINT.search(name[column])])
+    yield _each([column for column in columns if strength[column] and _HINT.search(name[column])])
     guesses = [column for column in columns if _NUMBERED.fullmatch(name[column])]
     has_fraction = any(re.match(r"0[.,]0*[1-9]", cell) for c in guesses for cell in c.sample)
     are_shares = has_fraction and guesses in weighted_runs(guesses, every)
@@ -142,10 +158,10 @@ def _options_by_evidence(every: Sequence[Column]) -> Iterator[list[CandidateColu
     prefixed = [_widened(run, weighted) for run in prefixed]
     yield [run for run in prefixed if not name[run.columns[0]].startswith("is")]
     hinted = [c for c in columns if _STRONG_HINT.search(name[c]) and not c.is_numeric]
-    yield each([c for c in hinted if len(set(c.sample)) < len(c.sample) and c not in binary])
-    yield each([column for column in columns if strength[column] > 1])
-    names = {column.name for column in every}
-    questions = {column: question_of(column.name, names) for column in binary}
+    yield _each([c for c in hinted if len(set(c.sample)) < len(c.sample) and c not in binary])
+    yield _each([column for column in columns if strength[column] > 1])
+    titles = {column.name for column in every}
+    questions = {column: question_of(column.name, titles) for column in binary}
     answers = [run for run in runs_of(every, questions.get) if covers(run)]
     # A feature may stand beside its own one-hot columns.
     answers = [run for run in answers if "/" in run[0].name or class_columns.marks_several(run)]
@@ -157,19 +173,23 @@ def _options_by_evidence(every: Sequence[Column]) -> Iterator[list[CandidateColu
             for options in (runs, weighted_options)
         )
     asked = {questions.get(run.columns[0], "")[:-1] for run in runs}
-    yield runs + each([c for c in columns if strength[c] and c.name not in asked])
+    yield runs + _each([c for c in columns if strength[c] and c.name not in asked])
     yield weighted_options * bool(labels)
-    yield each(labels)
-    yield each([column for column in columns if are_parted_by_spaces(column.sample)])
+    yield _each(labels)
+    yield _each([column for column in columns if are_parted_by_spaces(column.sample)])
     # A last column of recurring words is more likely the label, whatever its name.
     last = every[-1]
     is_label = last in columns and not (last.is_numeric or last.is_free_text or last.is_distinct)
-    is_label = is_label and len(set(last.sample)) > 1 and not is_date(last)
+    is_label = is_label and len(set(last.sample)) > 1 and not last.is_date
     yield [
         run
         for run in weighted_options
         if not is_label or class_columns.agrees(last, run.columns, every)
     ]
+
+
+def _each(columns: Sequence[Column]) -> list[CandidateColumns]:
+    return [CandidateColumns([column]) for column in columns]
 
 
 def _as_indicators(groups: Sequence[Run]) -> list[CandidateColumns]:

@@ -11,7 +11,7 @@ from pll_jax._base.limits import require_few_classes
 from pll_jax._base.text import folded, is_missing, numbered
 from pll_jax.reading.label_sets import LabelSets, positions_of
 from pll_jax.reading.numbers import to_number
-from pll_jax.reading.sheet import Column, Sheet
+from pll_jax.reading.sheet import Column, Sheet, as_cells
 
 Run = Sequence[Column]
 
@@ -40,18 +40,18 @@ def read_weights(sheet: Sheet, run: Run, *, marks_only: bool) -> np.ndarray:
     require_few_classes(sheet.path, len(sheet), len(run))
     weights = np.zeros((len(sheet), len(run)), np.float32)
     for index, column in enumerate(run):
-        meaning = {c: (mark_of if marks_only else _weight)(c) for c in dict.fromkeys(column.cells)}
+        meaning = {c: (mark_of if marks_only else _weight)(c) for c in column.distinct}
         if strays := [cell for cell in meaning if meaning[cell] is None]:
             raise InputError(
                 f"{sheet.place(column, column.cells.index(strays[0]))}: {strays[0]!r} is not 0 or "
                 f"1{'' if marks_only else ', a count or a probability'}. Correct it, or name the "
                 "classes' columns in --indicator_columns."
             )
-        weights[:, index] = [meaning[cell] for cell in column.cells]
+        weights[:, index] = np.array(list(meaning.values()))[column.codes]
     return weights
 
 
-def are_counts(weights: np.ndarray) -> bool:
+def _are_counts(weights: np.ndarray) -> bool:
     """Whether they count votes. Whole percentages do not."""
     totals = weights.sum(axis=1)
     is_percent = (abs(totals[totals > 0] - 100) <= 2).all()
@@ -61,10 +61,11 @@ def are_counts(weights: np.ndarray) -> bool:
 def as_sets(weights: np.ndarray, names: list[str]) -> LabelSets:
     mask, note = weights > 0, "The candidates are the classes whose columns are above 0."
     is_dense = mask.all(axis=1).sum() >= 0.9 * mask.any(axis=1).sum()
-    if not are_counts(weights) and is_dense and (weights[mask] != 1).any():
+    if not _are_counts(weights) and is_dense and (weights[mask] != 1).any():
         mask &= weights >= _LEAST_SHARE * weights.max(axis=1, keepdims=True)
         note = "The candidates are the classes with a tenth of their row's largest value, or more."
-    return LabelSets(mask, names, None, [note] * bool((weights % 1).any()))
+    counts = weights.astype(int) if _are_counts(weights) else None
+    return LabelSets(mask, names, None, [note] * bool((weights % 1).any()), counts)
 
 
 def class_names(run: Run, every: Sequence[Column], known: Sequence[str] = ()) -> list[str]:
@@ -77,6 +78,12 @@ def class_names(run: Run, every: Sequence[Column], known: Sequence[str] = ()) ->
         prefixes = {prefix_of(column.name).lower() for column in run}
         cut = len(prefixes.pop()) if len(prefixes) == 1 else 0
         options.append([column.name[cut:] for column in run])
+    paths = [column.name.split(".") for column in run]  # Such as Answer.cat.on.
+    common = set.intersection(*map(set, paths))
+    if all(len(path) > 1 and {*path} - common for path in paths):
+        options.append(
+            [".".join(dict.fromkeys(s for s in path if s not in common)) for path in paths]
+        )
     if known:  # A model keeps the names that it was trained with.
         return max(options, key=lambda names: (positions_of(names, known) >= 0).sum())
     return min(options, key=lambda names: len(names[0]))
@@ -119,7 +126,7 @@ def marks_several(run: Run) -> bool:
 
 def agrees(labels: Column, run: Run, every: Sequence[Column]) -> bool:
     """Whether the labels are the names of the columns, or the numbers of marked ones."""
-    marks, cells = _first_marks(run), labels.head(_FIRST_ROWS)
+    marks, cells = _first_marks(run), as_cells(labels.texts[:_FIRST_ROWS])
     by_name = positions_of(cells, class_names(run, every))
     by_number = [positions_of(cells, numbered(len(run), base)) for base in (0, 1)]
     is_marked = [(found >= 0) & marks[range(len(marks)), found] for found in by_number]
@@ -148,7 +155,7 @@ def _weight(cell: str) -> float | None:
 
 
 def _first_weights(column: Column) -> np.ndarray:
-    return np.array(list(map(_weight, column.head(_FIRST_ROWS))), float)
+    return np.array(list(map(_weight, as_cells(column.texts[:_FIRST_ROWS]))), float)
 
 
 def _first_marks(run: Run) -> np.ndarray:

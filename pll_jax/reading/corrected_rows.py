@@ -12,7 +12,7 @@ import numpy as np
 from pll_jax._base.errors import InputError
 from pll_jax._base.text import counted, listed
 from pll_jax.reading.examples import TrainingExamples
-from pll_jax.reading.formats.rows import TypedNumber
+from pll_jax.reading.numbers import TypedNumber
 from pll_jax.reading.row_index import AMBIGUOUS, UNKNOWN, rows_of
 from pll_jax.reading.row_keys import FEATURES_PART, ID_PART, LABELS_PART
 from pll_jax.reading.sheet import Column, Sheet

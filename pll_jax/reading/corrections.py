@@ -112,7 +112,7 @@ def _settled(
     model, checked = sheet.find("model_label"), sheet.find("checked")
     is_checked = _marks(sheet, "checked")
     is_unmarked = ~checked.is_filled if checked else np.ones(len(sheet), bool)
-    if emptied := [sheet.row_numbers[at] for at in np.flatnonzero(is_checked & ~is_filled)]:
+    if emptied := sheet.row_numbers[is_checked & ~is_filled].tolist():
         notes.append(f"Checked rows without a label are not taken: {listed(emptied)}.")
     if _is_review(sheet, label, is_filled):
         return is_filled & (is_checked | is_unmarked)

@@ -40,7 +40,8 @@ class TrainingExamples(Examples):
     """Rows to learn from."""
 
     path: Path
-    files: tuple[Path, ...] = ()  # The table, the votes and the corrections, unless DataFrames.
+    tables: tuple[Path, ...] = ()  # What the rows were read from, unless it was a DataFrame.
+    files: tuple[Path, ...] = ()  # Those, and the files of votes and of corrections.
     features: pd.DataFrame | np.ndarray
     candidates: np.ndarray  # All true in an unlabelled row.
     unlabelled: np.ndarray

@@ -1,6 +1,6 @@
 """Turns a sheet's columns of text into typed ones."""
 
-import re
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,14 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.text import is_missing
 from pll_jax.reading.columns import ColumnEncoder
-from pll_jax.reading.formats.rows import TYPED, TypedNumber, as_cells
-from pll_jax.reading.numbers import decimal_mark, to_number, unit_of, without_unit
-from pll_jax.reading.sheet import Column, Sheet
+from pll_jax.reading.numbers import TypedNumber, decimal_mark, to_number, unit_of, without_unit
+from pll_jax.reading.sheet import TYPED, Column, Sheet, as_cells
 
-_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d)?")
 _BLOCK_ROWS = 2000
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -26,11 +24,6 @@ class Notation(NamedTuple):
 
     mark: str | None  # The decimal mark, or None if no cell shows it.
     unit: str
-
-
-def is_date(column: Column) -> bool:
-    dates = sum(bool(_DATE.fullmatch(cell)) for cell in column.sample)
-    return not column.is_numeric and 2 * dates > len(column.sample)
 
 
 def find_notations(numeric: Sequence[Column], decimal: str | None) -> dict[Column, Notation]:
@@ -109,15 +102,24 @@ def _is_no_category(cell: str) -> bool:
 
 def _plain_numbers(column: Column, mark: str | None, doubtful: str) -> np.ndarray | None:
     """A quick way for the usual column, which has nothing but digits, a sign and the mark."""
-    texts = pc.if_else(column.is_missing, None, column.texts)
+    texts = column.texts
     if (mark == "," or "." in doubtful) and pc.any(pc.match_substring(texts, ".")).as_py():
         return None
-    texts = pc.replace_substring(texts, ",", ".") if mark == "," else pc.ascii_ltrim(texts, TYPED)
-    try:
-        values = np.asarray(texts.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    return values if (abs(values) <= _LARGEST).sum() == len(texts) - texts.null_count else None
+    if mark == "," or column.texts[0].as_py().startswith(TYPED):
+        texts = (
+            pc.replace_substring(texts, ",", ".") if mark == "," else pc.ascii_ltrim(texts, TYPED)
+        )
+    for has_gaps in (False, True):  # A column without gaps is read twice as fast.
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells = (
+                pc.if_else(column.is_missing, None, pc.ascii_ltrim(texts, TYPED * (mark != ",")))
+                if has_gaps
+                else texts
+            )
+            values = np.asarray(cells.cast(pa.float64()))
+            if (abs(values) <= _LARGEST).sum() == len(cells) - cells.null_count:
+                return values
+    return None
 
 
 def _numbers(sheet: Sheet, column: Column, mark: str | None, unit: str) -> np.ndarray:
@@ -136,9 +138,11 @@ def _numbers(sheet: Sheet, column: Column, mark: str | None, unit: str) -> np.nd
         elif abs(value) > _LARGEST:
             problem = "is infinite or too large. Correct or empty the cell"
         elif doubtful and any(sign in cell for sign in doubtful) and not is_missing(cell):
-            problem = (
-                f"could be {value:g} or {to_number(cell, ',') or 0:g}. Give the decimal mark with "
-                "--decimal=. or --decimal=,"
+            raise DoubtError(
+                f"{sheet.place(column, position)}: {column.cells[position]!r} could be {value:g} "
+                f"or {to_number(cell, ',') or 0:g}. Give the decimal mark with --decimal=. or "
+                "--decimal=,",
+                decimal="," if sheet.delimiter == ";" and "," in cell else ".",
             )
         else:
             continue

@@ -15,8 +15,18 @@ _DATE_WORD = re.compile(
     r"|[ap]m|utc|gmt|[a-z]{1,2}[sd]t|at|of",
     re.IGNORECASE,
 )
+_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d)?")
 _ADDRESS = re.compile(r"(\w+://|[A-Za-z]:\\|/).*\.\w{2,4}")
+_PROSE = re.compile(r"( [a-z]+){3}[.?!]\s+\w")  # One sentence ends, and another begins.
 _SENTENCE_ENDS = (".", "?", "!", "\u3002", "\uff1f", "\uff01")
+
+
+def is_date(cell: str) -> bool:
+    """Such as 2024-03-01, 10:15 or Mon, 4 March 2024."""
+    if _DATE.fullmatch(cell):
+        return True
+    words = re.findall(r"[^\W\d_]+", cell[:100])
+    return bool(words) and all(map(_DATE_WORD.fullmatch, words)) and bool(re.search(r"\d{4}", cell))
 
 
 def is_free_text(sample: Sequence[str]) -> bool:
@@ -24,6 +34,8 @@ def is_free_text(sample: Sequence[str]) -> bool:
     distinct = list(dict.fromkeys(sample))
     if 2 * len(distinct) < len(sample) or 2 * sum(map(_is_wordy, distinct)) <= len(distinct):
         return False
+    if 2 * sum(bool(_PROSE.search(cell)) for cell in distinct) > len(distinct):
+        return True
     # Sets of labels differ from row to row too, but their parts are short or recur.
     parts = split_cells(distinct)
     counts = collections.Counter(part for row in parts for part in row)
@@ -41,6 +53,5 @@ def _is_wordy(text: str) -> bool:
     if len(_UNSPACED.findall(text)) >= _LEAST_UNSPACED_SIGNS:
         return True
     words = [word for word in text.split() if re.match(r"\W*[^\W\d_]", word)]
-    is_date = all(_DATE_WORD.fullmatch(word.strip(",.()")) for word in words)
     is_name = len(words) == _LEAST_WORDS and text.istitle()
-    return len(words) >= _LEAST_WORDS and not (is_date or is_name)
+    return len(words) >= _LEAST_WORDS and not (is_date(text) or is_name)

@@ -18,13 +18,25 @@ from pll_jax.reading.formats.images import SUFFIXES, Place, common_shape, read_i
 from pll_jax.reading.sheet import Column, Sheet
 
 _LARGEST_FOR_PIXELS = 32
-# How Label Studio names a file, and what it puts before the name of an uploaded one.
-_SERVED = re.compile(r"(?:https?://[^/]+)?/?(?:data/)?(?:upload/|local-files/\?d=)(.+)")
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+# A web address, one in a bucket, or a path on Label Studio's server, without any query.
+_SERVED = re.compile(r"(?:.*/local-files/\?d=|\w+://[^/]*/|/?(?:data/)?upload/)([^?#]+).*")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before an uploaded name.
 
 
 def names_images(column: Column) -> bool:
-    return 2 * sum(cell.lower().endswith(SUFFIXES) for cell in column.sample) > len(column.sample)
+    paths = (_as_path(cell).lower() for cell in column.sample)
+    return 2 * sum(path.endswith(SUFFIXES) for path in paths) > len(column.sample)
+
+
+def is_input(column: Column) -> bool:
+    """Whether it holds what annotators look at: photos or free text."""
+    return names_images(column) or column.is_free_text
+
+
+def _as_path(cell: str) -> str:
+    """Of an address, the path alone."""
+    served = _SERVED.fullmatch(cell)
+    return urllib.parse.unquote(served[1]) if served else cell.replace("\\", "/")
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -39,7 +51,7 @@ def images_in(folder: Path) -> list[Path]:
 def locate(sheet: Sheet, cells: Sequence[str]) -> list[Path | None]:
     """Finds each path from the table's folder, or else as the end of just one path below it.
 
-    The extension may be left out. Of a path on a labelling tool's server, the name is enough.
+    The extension may be left out. Of an address, the name is enough. Nothing is downloaded.
     """
     folder = sheet.path.parent
 
@@ -62,12 +74,15 @@ def locate(sheet: Sheet, cells: Sequence[str]) -> list[Path | None]:
         ]
 
     def find(cell: str) -> Path | None:
-        given = cell.replace("\\", "/")
-        if Path(given).suffix and os.path.isfile(folder / given):  # noqa: PTH113
+        given = _as_path(cell)
+        is_served = bool(_SERVED.fullmatch(cell))
+        # Unlike Path.is_file, it does not fail on a name that is too long.
+        if not is_served and Path(given).suffix and os.path.isfile(folder / given):  # noqa: PTH113
             return folder / given
-        spellings = [given]
-        if served := _SERVED.fullmatch(urllib.parse.unquote(given)):
-            spellings += [served[1], name := Path(served[1]).name, _UPLOAD_PREFIX.sub("", name)]
+        spellings, parts = [given], given.split("/")
+        if is_served:
+            spellings += ["/".join(parts[start:]) for start in range(1, len(parts))]
+            spellings.append(_UPLOAD_PREFIX.sub("", parts[-1]))
         matches = next(filter(None, map(ending_in, spellings)), [])
         return matches[0] if len(matches) == 1 else None
 
@@ -111,12 +126,20 @@ def open_images(paths: Sequence[Path], place: Place) -> ImageFiles:
 
 
 def _listed_paths(sheet: Sheet, column: Column) -> list[Path]:
-    paths = []
+    paths, owners = [], dict[Path, str]()
     for position, path in enumerate(locate(sheet, column.cells)):
         if path is None:
             raise InputError(
                 f"{sheet.place(column, position)}: {column.cells[position]!r} is not one image "
                 f"file in or below {sheet.path.parent.resolve()}. Give its path from there."
+            )
+        cell = column.cells[position]
+        stem = _UPLOAD_PREFIX.sub("", Path(_as_path(cell)).name)
+        address = f"{Path(_as_path(cell)).parent}/{stem}"
+        if "://" in cell and owners.setdefault(path, address) != address:
+            raise InputError(
+                f"{sheet.place(column, position)}: {cell!r} and {owners[path]!r} would both be "
+                f"{path}. Keep the photos in folders that are named as in their addresses."
             )
         paths.append(path)
     return paths

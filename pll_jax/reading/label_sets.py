@@ -3,9 +3,10 @@
 import ast
 import collections
 import contextlib
+import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,13 +23,14 @@ _WIDE_SEPARATORS = "\uff5c\uff1b\uff0c\u3001\u061b\u060c"
 _SEPARATORS = ("|", ";", "\n", ",", *_WIDE_SEPARATORS)
 _SECOND_SEPARATOR = re.compile(f"[;,{_WIDE_SEPARATORS}]")
 # Without such a separator, a cell is split on these if every piece is a label in another row.
-_DOUBTFUL = re.compile(r"\s+(?:or|OR)\s+|\s*[/+&]\s*")
+_DOUBTFUL = re.compile(r"\s+(?:or|OR)\s+|\s*[/+&#]\s*")
 # Label Studio's, Python's, JSON's, NumPy's and R's lists. The last matching group has the items.
 _BRACKETS = re.compile(
     r'\{\s*"choices"\s*:\s*\[(.*)\]\s*\}|'
     r"\[(.*)\]|(?:frozenset\()?\{(.*)\}\)?|(?:c|(?:frozen)?set)\((.*)\)|\((['\"].*|np\..*|[^()]*)\)",
     re.DOTALL,
 )
+_LEAST_REPEATED = 0.1  # In fewer of the sets, a label that stands twice is a slip.
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _CURLY_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
@@ -38,6 +40,11 @@ class LabelSets(NamedTuple):
     class_names: list[str]
     separator: str | None
     notes: list[str]
+    counts: np.ndarray | None = None  # Of the votes for each class, if the cells list or count any.
+
+    def onto(self, class_names: Sequence[str]) -> np.ndarray:
+        """The matrix that takes its classes to their places among other ones."""
+        return positions_of(self.class_names, class_names)[:, None] == np.arange(len(class_names))
 
 
 def read_label_sets(
@@ -46,10 +53,13 @@ def read_label_sets(
     place: Callable[[int], str],
     known: Sequence[str] = (),
     items: np.ndarray | None = None,
+    *,
+    are_votes: bool = False,
 ) -> LabelSets:
     """`known` are the labels of a fitted model. They are never split or merged.
 
-    Where the cells are votes to learn from, `items` has the item of each.
+    Where the cells are votes to learn from, `items` has the item of each. Cells that often repeat
+    a label list votes, and so does one such as ``0,1,1`` if they `are_votes`.
     """
     counts, protected = collections.Counter(cells), set(map(folded, known))
     distinct = list(counts)
@@ -63,7 +73,7 @@ def read_label_sets(
     if items is not None and not layout.separator and separator == "," and _are_phrases(parts):
         separator, parts = None, {cell: _split_cell(cell, None) for cell in distinct}
     parts |= {cell: [tidy(cell)] for cell in distinct if cell and folded(cell) in whole}
-    _refuse_bad_splits(parts, place_of)
+    _refuse_bad_splits(parts, place_of, are_votes=are_votes or items is not None)
     blanks = words_for_no_label(parts, cells, layout.abstain, protected, items, place_of)
     parts = {cell: [label for label in row if label not in blanks] for cell, row in parts.items()}
     notes = [f"Read {listed(map(repr, blanks))} as no label."] if blanks else []
@@ -81,10 +91,20 @@ def read_label_sets(
     names = sorted(name_of.values(), key=natural_order)
     require_few_classes(place(0), len(cells), len(names))
     index = {key(name): position for position, name in enumerate(names)}
-    masks, row_of = np.zeros((len(parts), len(names)), bool), {}
-    for row, (cell, labels) in enumerate(parts.items()):
-        masks[row, [index[key(label)] for label in labels]], row_of[cell] = True, row
-    return LabelSets(masks[np.fromiter(map(row_of.get, cells), int)], names, separator, notes)
+    rows = [[index[key(label)] for label in labels] for labels in parts.values()]
+    are_repeated = [len(set(row)) < len(row) for row in rows if row[1:]]
+    is_counted = sum(are_repeated) > _LEAST_REPEATED * len(are_repeated)
+    table = np.zeros((len(rows), len(names)), np.int32 if is_counted else bool)
+    np.add.at(
+        table,
+        (
+            np.repeat(range(len(rows)), list(map(len, rows))),
+            np.fromiter(itertools.chain(*rows), int),
+        ),
+        True,
+    )
+    table = table[np.fromiter(map(dict(zip(parts, itertools.count())).get, cells), int)]
+    return LabelSets(table > 0, names, separator, notes, table if is_counted else None)
 
 
 def separation(sample: Sequence[str]) -> int:
@@ -97,7 +117,10 @@ def separation(sample: Sequence[str]) -> int:
     if not is_plain and separator is None:
         sets = [row if alone.issuperset(row) else [""] for row in map(_DOUBTFUL.split, sample)]
     labels = [folded(label) for row in sets for label in row]
-    if len(set(labels)) > 0.75 * len(labels):
+    # The parts of a date, a code or a name keep their places, unlike labels.
+    if len(set(labels)) > 0.75 * len(labels) or (
+        not is_plain and _are_phrases(dict(enumerate(sets)))
+    ):
         return 0
     several, numbers = sum(len(row) > 1 for row in sets), sum(map(is_number, sample))
     return 2 if is_plain else int(several >= 0.05 * len(sets) and numbers < 0.95 * len(sets))
@@ -117,14 +140,14 @@ def over_classes(
     sets: LabelSets, class_names: Sequence[str], place: Callable[[int], str]
 ) -> np.ndarray:
     """The mask in the order of a model's classes. An unlabelled row gets every class."""
-    positions = positions_of(sets.class_names, class_names)
-    if len(unknown := np.argwhere(sets.mask & (positions < 0))):
+    places = sets.onto(class_names)
+    if len(unknown := np.argwhere(sets.mask & ~places.any(axis=1))):
         row, index = unknown[0]
         raise InputError(
             f"{place(row)}: the model does not know the label {sets.class_names[index]!r}. "
             f"It knows: {listed(class_names)}."
         )
-    mask = sets.mask @ (positions[:, None] == np.arange(len(class_names)))
+    mask = sets.mask @ places
     return mask | ~mask.any(axis=1, keepdims=True)
 
 
@@ -133,7 +156,7 @@ def _separator_of(cells: Iterable[str]) -> str | None:
     return next((mark for mark in _SEPARATORS if any(mark in cell for cell in plain)), None)
 
 
-def _are_phrases(parts: dict[str, list[str]]) -> bool:
+def _are_phrases(parts: Mapping[Any, list[str]]) -> bool:
     """As in "Yes, sure" or 0,5: what follows a comma never comes first, as a label would."""
     firsts = {folded(label) for row in parts.values() for label in row[:1]}
     return not firsts & {folded(label) for row in parts.values() for label in row[1:]}
@@ -179,12 +202,17 @@ def _unquoted(piece: str) -> str:
     return piece[1:-1] if _QUOTED.fullmatch(piece) else piece
 
 
-def _refuse_bad_splits(parts: dict[str, list[str]], place: Callable[[str], str]) -> None:
+def _refuse_bad_splits(
+    parts: dict[str, list[str]], place: Callable[[str], str], *, are_votes: bool
+) -> None:
+    may_be_masks = not are_votes and len({len(row) for row in parts.values() if row}) == 1
+    may_be_masks = may_be_masks and {"0", "1"}.issuperset(itertools.chain(*parts.values()))
     for cell, labels in parts.items():
-        if len(labels) > 2 and set(labels) == {"0", "1"}:
+        if may_be_masks and len(labels) > 2 and set(labels) == {"0", "1"}:
             raise InputError(
                 f"{place(cell)}: {cell!r} looks like a mask. List the labels, as in cat|dog, or "
-                "give each class a 0/1 column."
+                "give each class a 0/1 column. If these are votes, name their column in "
+                "--annotator_columns."
             )
         is_cut = [sum(map(label.count, "([{")) != sum(map(label.count, ")]}")) for label in labels]
         if sum(is_cut) > 1:

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,9 @@ class Layout:
         "A fit's review.csv or labels.csv. The rows that you settled there are certain."
     )
     label_column: str | None = _option("The true labels. They only score a finished model.")
-    id_column: str | None = _option("The column that identifies a row, or a vote's item.")
+    id_column: str | None = _option(
+        "The column that names a row or a vote's item, or several: A,B."
+    )
     group_column: str | None = _option("Rows that agree in it are never split between folds.")
     feature_columns: Names = _option("The features; by default, all other columns.", ())
     ignore_columns: Names = _option("Columns to leave out.", ())
@@ -62,12 +65,14 @@ class Layout:
             if field.default == () and isinstance(value, str):
                 names = next(csv.reader([value], skipinitialspace=True), [])
                 object.__setattr__(self, field.name, tuple(filter(None, names)))
+        if isinstance(self.id_column, list | tuple):
+            object.__setattr__(self, "id_column", ",".join(map(str, self.id_column)))
         if self.abstain is not None:  # In Python, -1 comes as a number.
             object.__setattr__(self, "abstain", str(self.abstain))
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n '):
-            raise InputError(f"delimiter must be one sign, or 'tab', not {self.delimiter!r}.")
+        if self.delimiter is not None and (not re.fullmatch(r"[\t!#-~]", self.delimiter)):
+            raise InputError(f"delimiter must be one ASCII sign, or 'tab', not {self.delimiter!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.image_size < 1:
@@ -78,6 +83,10 @@ class Layout:
             raise InputError("Give annotator_columns or votes, not both.")
         if self.annotator_columns and self.worker_column:
             raise InputError("Give annotator_columns or worker_column, not both.")
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [*self.candidates_column, *self.indicator_columns, *self.annotator_columns]
 
     def encoder_for(self, given: str | None, methods: Sequence[object]) -> str:
         """Unless one is `given`, ``auto`` has an encoder, and named methods learn from pixels."""

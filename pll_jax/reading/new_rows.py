@@ -1,6 +1,5 @@
 """Reads a sheet of new examples in the way that a model's training rows were read."""
 
-import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,15 +13,17 @@ from pll_jax.reading.annotator_columns import find_annotators, vote_cells
 from pll_jax.reading.candidate_columns import CandidateColumns
 from pll_jax.reading.columns import ColumnEncoder
 from pll_jax.reading.examples import Examples
-from pll_jax.reading.exports import by_item
 from pll_jax.reading.feature_columns import frame_as_in_training
 from pll_jax.reading.formats.images import FULL_WHITE
+from pll_jax.reading.items import by_item, separated_as_exported
 from pll_jax.reading.label_sets import over_classes
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import raw_column_as_in_training, with_raw_columns
+from pll_jax.reading.schema import Schema, described, with_joint_id
+from pll_jax.reading.shapes import with_shape
 from pll_jax.reading.sheet import Column, Sheet
 from pll_jax.reading.training_rows import id_fields
-from pll_jax.reading.votes import VoteCells
+from pll_jax.reading.votes import counted_votes
 
 
 def read_new_rows(
@@ -36,56 +37,37 @@ def read_new_rows(
 
     With `class_names`, reads candidates.
     """
-    features: pd.DataFrame | np.ndarray | list[str]
-    kinds = dict(source.get("raw_columns") or {})
-    votes = None
-    if source.get("joined") or layout.worker_column:
-        inputs = expected.names if isinstance(expected, ColumnEncoder) else []
-        inputs = [*inputs, *kinds, source.get("images") or ""]
-        sheet, votes = _joined(sheet, layout, source, inputs, class_names or ())
-    if isinstance(expected, ColumnEncoder):
-        positions = expected.find([column.name for column in sheet.columns], sheet.path)
-        used = [sheet.columns[position] for position in positions]
-        features = frame_as_in_training(sheet, used, expected, layout.decimal, source)
-        raw = {name: raw_column_as_in_training(sheet, name, kinds) for name in kinds}
-        images = [raw[name] for name in raw if kinds[name] == "images"]
-        cells = {
-            name: image_lists.open_listed(sheet, column).paths if column in images else column.cells
-            for name, column in raw.items()
-        }
-        features = with_raw_columns(features, cells) if raw else features
-        used += raw.values()
-    else:
-        listing = [column for column in sheet.columns if image_lists.names_images(column)]
-        used = listing if len(listing) == 1 else [sheet.column(source.get("images") or "image")]
-        images = used
-        if expected is None:
-            features = image_lists.open_listed(sheet, used[0]).paths
-        else:
-            white = source.get("white", FULL_WHITE)
-            features, _ = image_lists.read_listed(sheet, used[0], expected, white)
-    ids = [
-        sheet.column(layout.id_column) if layout.id_column else sheet.find(source.get("id") or ""),
-        *roles.find_ids(sheet, [column for column in sheet.columns if column not in used]),
-        *images,
-    ]
-    given = layout.candidates_column or layout.indicator_columns
-    names, mask = given or source.get("candidates", ["candidates"]), None
-    annotators = [] if given else _annotators(sheet, layout, source)
-    annotations = None
-    if class_names is not None and (votes or annotators):
-        votes = votes or vote_cells(sheet, annotators)
+    kinds, votes = dict(source.get("raw_columns") or {}), None
+    inputs = [*getattr(expected, "names", ()), *kinds, source.get("images") or ""]
+    sheet, schema = _schema(sheet, layout, source, inputs)
+    # Without a model's classes the labels go unused, so none is in doubt.
+    layout = dataclasses.replace(layout, abstain=layout.abstain if class_names else "")
+    layout = separated_as_exported(layout, schema)
+    if schema.labels and (source.get("joined") or source.get("worker") or schema.worker):
+        sheet, schema = with_shape(sheet, schema, is_id_said=bool(layout.id_column))
+    if schema.labels:
+        sheet, schema, votes = by_item(sheet, schema, layout, class_names or ())
+    features, used, images = _features(sheet, layout, source, expected)
+    others = [column for column in sheet.columns if column not in used]
+    ids = [*sheet.named(schema.id), *roles.find_ids(sheet, others), *images, None]
+    mask = annotations = None
+    if class_names is None:
+        if schema.labels or schema.annotators:
+            sheet.notes.append(
+                "The file's candidates are not used. The option use_candidates would."
+            )
+    elif votes or schema.annotators:
+        votes = votes or vote_cells(sheet, sheet.named(schema.annotators))
         mask, annotations = votes.over_classes(layout, class_names)
-    elif class_names is not None:
-        if "annotators" in source and not (given or sheet.find(names[0])):
+    else:
+        if "annotators" in source and not schema.labels:
             raise InputError(f"{sheet.path}: name the columns of votes in --annotator_columns.")
-        are_indicators = bool(layout.indicator_columns if given else source.get("indicators"))
-        columns = list(map(sheet.column, names))
-        sets = CandidateColumns(columns, are_indicators).read(sheet, layout, class_names)
+        columns = sheet.named(schema.labels or source.get("candidates", ["candidates"]))
+        sets = CandidateColumns(columns, bool(schema.indicators)).read(sheet, layout, class_names)
         mask = over_classes(sets, class_names, lambda row: sheet.place(columns[0], row))
-    elif annotators or all(map(sheet.find, names)):
-        sheet.notes.append("The file's candidates are not used. The option use_candidates would.")
-    fields = id_fields(next(filter(None, ids), None), sheet.notes)
+        if sets.counts is not None:
+            annotations = counted_votes(sets.counts @ sets.onto(class_names))
+    fields = id_fields(ids[0], sheet.notes)
     return Examples(
         features=features,
         raw_columns=kinds,
@@ -96,37 +78,55 @@ def read_new_rows(
     )
 
 
-def _joined(
+def _schema(
+    sheet: Sheet, layout: Layout, source: Mapping[str, Any], inputs: Sequence[str]
+) -> tuple[Sheet, Schema]:
+    """What the user and the export leave open is as in training, if the sheet has those columns."""
+
+    def present(*names: str | None) -> list[Column]:
+        return [column for name in names if name for column in sheet.parts(name)[:1]]
+
+    worker = None if layout.votes is not None else layout.worker_column
+    said = dataclasses.replace(layout, worker_column=worker, feature_columns=())
+    sheet, schema = described(sheet, said, also=[*inputs, *source.get("candidates", ())])
+    if not schema.id and all(map(sheet.find, (source.get("id") or "").split(","))):
+        sheet, _ = with_joint_id(sheet, source["id"])
+    schema = schema.giving(features=present(*inputs), id=present(source.get("id")))
+    if not (schema.labels or schema.annotators) and "annotators" in source:
+        schema = schema.giving(
+            annotators=present(*source["annotators"]) or find_annotators(sheet.columns)
+        )
+    stored = source.get("candidates", ["candidates"])
+    if not (schema.labels or schema.annotators) and all(map(sheet.parts, stored)):
+        role = "indicators" if source.get("indicators") else "candidates"
+        schema = schema.giving(**{role: sheet.named(stored)})
+    is_long = layout.votes is None and schema.labels
+    return sheet, schema.giving(worker=present(source.get("worker"))) if is_long else schema.opened(
+        "worker"
+    )
+
+
+def _features(
     sheet: Sheet,
     layout: Layout,
     source: Mapping[str, Any],
-    inputs: Sequence[str],
-    known: Sequence[str],
-) -> tuple[Sheet, VoteCells | None]:
-    """A row for each item, where the new rows are votes as the training rows were."""
-    named = {
-        "feature_columns": inputs,
-        "candidates_column": layout.candidates_column or source.get("candidates", []),
-        "id_column": [layout.id_column or source.get("id")],
-        "worker_column": [
-            None if layout.votes is not None else layout.worker_column or source.get("worker")
-        ],
+    expected: ColumnEncoder | tuple[int, ...] | None,
+) -> tuple[pd.DataFrame | np.ndarray | list[str], list[Column], list[Column]]:
+    """The features, the columns that they come from, and those of them that list images."""
+    if not isinstance(expected, ColumnEncoder):
+        listing = [column for column in sheet.columns if image_lists.names_images(column)]
+        used = listing if len(listing) == 1 else [sheet.column(source.get("images") or "image")]
+        if expected is None:
+            return image_lists.open_listed(sheet, used[0]).paths, used, used
+        white = source.get("white", FULL_WHITE)
+        return image_lists.read_listed(sheet, used[0], expected, white)[0], used, used
+    positions = expected.find([column.name for column in sheet.columns], sheet.path)
+    used, kinds = [sheet.columns[at] for at in positions], source.get("raw_columns") or {}
+    frame = frame_as_in_training(sheet, used, expected, layout.decimal, source)
+    raw = {name: raw_column_as_in_training(sheet, name, kinds) for name in kinds}
+    images = [raw[name] for name in raw if kinds[name] == "images"]
+    cells = {
+        name: image_lists.open_listed(sheet, column).paths if column in images else column.cells
+        for name, column in raw.items()
     }
-    given = collections.defaultdict[str, list[Column]](list)
-    for option, names in named.items():
-        given[option] = [column for name in names if name and (column := sheet.find(name))]
-    if not given["candidates_column"]:
-        return sheet, None
-    # Without a model's classes the labels go unused, so none is in doubt.
-    export = by_item(
-        sheet, layout if known else dataclasses.replace(layout, abstain=""), given, known
-    )
-    return export.sheet, export.votes
-
-
-def _annotators(sheet: Sheet, layout: Layout, source: Mapping[str, Any]) -> list[Column]:
-    """Those of the model's annotators who are present, or else others that the sheet has."""
-    if layout.annotator_columns or "annotators" not in source:
-        return list(map(sheet.column, layout.annotator_columns))
-    present = filter(None, map(sheet.find, source["annotators"]))
-    return list(present) or find_annotators(sheet.columns)
+    return with_raw_columns(frame, cells) if raw else frame, [*used, *raw.values()], images

@@ -8,12 +8,15 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from pll_jax._base.text import is_missing
-from pll_jax.reading.formats.rows import TypedNumber
 
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _NUMBER = re.compile(r"[+-]?([1-9]\d{0,2}([, '\u2019]\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?", re.I)
 _UNIT = re.compile(r"[$€£¥]|(?<=\d)\s?([%°]|[^\W\d_])[^\s\d]*$")
 _EVIDENCE = 50
+
+
+class TypedNumber(str):
+    """The text of a cell that held a number. Its decimal mark is a point."""
 
 
 def to_number(cell: str, mark: str) -> float | None:

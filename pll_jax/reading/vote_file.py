@@ -1,58 +1,57 @@
-"""A table with one row a vote: an item, an annotator and a label."""
+"""A file with one row a vote, and how its items are joined to the data's rows."""
 
-import re
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 
 from pll_jax._base.errors import InputError
-from pll_jax._base.text import counted, folded, listed, numbered, squeezed, tidy
-from pll_jax.reading.label_sets import natural_order
-from pll_jax.reading.numbers import without_exponent
+from pll_jax._base.text import counted, listed, numbered, squeezed, tidy
+from pll_jax.reading import image_lists, names, roles
+from pll_jax.reading.answers import with_exported_answer
+from pll_jax.reading.exports import matching
+from pll_jax.reading.items import (
+    labels_of,
+    separated_as_exported,
+    with_a_row_a_vote,
+    without_void_votes,
+)
+from pll_jax.reading.layout import Layout
 from pll_jax.reading.row_index import AMBIGUOUS, UNKNOWN, rows_of
+from pll_jax.reading.schema import Schema, described, with_joint_id
 from pll_jax.reading.sheet import Column, Sheet
-from pll_jax.reading.votes import VoteCells
-
-
-def _names(stems: str, endings: Sequence[str]) -> list[str]:
-    return [stem + ending for stem in stems.split("|") for ending in endings]
-
-
-# The likeliest name comes first.
-ITEMS = _names(
-    "task|item|example|instance|sample|image|img|photo|file|document|doc|question|subject|object"
-    "|unit|clip|text|sentence|row|path|url|index",
-    ("id", "", "name", "path", "url", "number"),
-)
-_ENDINGS = ("id", "", "name", "email")
-# These can hardly be anything but who gave the label.
-SURE_ANNOTATORS = _names(
-    "worker|annotator|rater|coder|labeler|labeller|turker|completedby", _ENDINGS
-)
-ANNOTATORS = SURE_ANNOTATORS + _names(
-    "user|judge|reviewer|grader|expert|observer|contributor|performer|participant|voter"
-    "|annotatedby|labeledby|createdby|assessor",
-    _ENDINGS,
-)
-LABELS = _names(
-    "label|answer|response|choice|vote|annotation|class|category|rating|judgment|judgement|tag"
-    "|result|candidate",
-    ("", "s", "name"),
-) + _names("label|class|category", ("id",))
-VOTE_NAMES = frozenset({*ITEMS, *ANNOTATORS, *LABELS, "id"})
-# Mechanical Turk and Toloka put these before a column's name.
-_PREFIX = re.compile(r"(input|output|answer|assignment)[.:]", re.IGNORECASE)
+from pll_jax.reading.votes import VoteCells, labels_at, voters_in
 
 
 class VoteFile:
-    def __init__(self, sheet: Sheet, worker_column: str | None) -> None:
-        self.sheet = sheet
-        self.workers = [sheet.column(worker_column)] if worker_column else []
+    def __init__(self, sheet: Sheet, layout: Layout) -> None:
+        """It takes the user's --worker_column, and a --candidates_column that it has."""
+        answers = [name for name in layout.candidates_column if sheet.find(name)]
+        said = Layout(worker_column=layout.worker_column, candidates_column=answers)
+        if all(map(sheet.find, (layout.id_column or "").split(","))):
+            sheet, _ = with_joint_id(sheet, layout.id_column)
+        sheet, schema = with_a_row_a_vote(*described(sheet, said))
+        if schema.export.item or schema.export.answers:
+            schema = with_exported_answer(sheet, schema)
+        self.sheet, self.schema = without_void_votes(sheet, schema), schema
+        self.layout = separated_as_exported(layout, schema)
 
-    def has_item_column(self, name: str) -> bool:
-        """Whether the votes have a column of this name, and it is a usual one for items."""
-        return squeezed(name) in ITEMS and self.sheet.find(name) is not None
+    def left_for(self, data: Sheet, layout: Layout) -> Layout:
+        """What the user said about the table of items."""
+        own = [n for n in layout.candidates_column if data.find(n) or not self.sheet.find(n)]
+        return dataclasses.replace(layout, worker_column=None, candidates_column=own)
+
+    def joined_to(self, data: Sheet, schema: Schema) -> tuple[Schema, VoteCells]:
+        """A column such as task, which the votes have too, is the id wherever it stands."""
+        plain = [column for column in schema.free(data) if not image_lists.is_input(column)]
+        shared = [c for c in names.named(plain, names.ITEMS) if self.sheet.find(c.name)]
+        schema = schema.giving(id=[column for column in shared if column.is_distinct][:1])
+        keys = data.named(schema.id) or roles.find_ids(data, plain)[:1]
+        for column in filter(image_lists.is_input, data.columns):
+            keys += [column] * bool(
+                image_lists.names_images(column) or self.sheet.find(column.name)
+            )
+        return schema, self.joined({key.name: key.cells for key in keys}, len(data), data.notes)
 
     def joined(
         self, ids: Mapping[str, Sequence[str]], num_rows: int, notes: list[str]
@@ -67,8 +66,7 @@ class VoteFile:
                 "of the data. Give each row an id of its own, and name that column in --id_column."
             )
         notes += [f"In {sheet.path.name}: {note}" for note in sheet.notes]
-        strays = np.flatnonzero(is_vote & (rows == UNKNOWN)).tolist()
-        if unknown := [item.cells[at] for at in strays]:
+        if unknown := item.cells_at(is_vote & (rows == UNKNOWN)):
             notes.append(
                 f"Left out {counted(len(unknown), 'vote')} for items that the data lacks: "
                 f"{_examples(unknown)}."
@@ -84,33 +82,37 @@ class VoteFile:
             place=lambda at: sheet.place(label, kept[at]),
             origin=f"{sheet.path.name} (item {item.name}, annotator {annotator.name}, label "
             f"{label.name}), joined to {target}",
+            separator=self.layout.separator,
         )
 
     def _columns(self, id_names: Sequence[str]) -> tuple[list[Column], Column, Column]:
         """The columns that may name the item, the annotator's column, and the label's."""
-        columns = [column for column in self.sheet.columns if column not in self.workers]
-
-        def named(names: Sequence[str], taken: Sequence[Column] = ()) -> list[Column]:
-            bare = {c: bare_name(c) for c in columns if c not in taken}
-            return sorted((c for c in bare if bare[c] in names), key=lambda c: names.index(bare[c]))
-
-        own = [name for name in map(squeezed, id_names) if name != "id"]
-        items = named([*own, *ITEMS])
+        sheet, schema = self.sheet, self.schema
+        free = schema.free(sheet)
+        own = [squeezed(name) for name in id_names if name != "id"]
+        items = names.named(free, [*own, *names.ITEMS])
         # Beside a task column, an id that never repeats is the vote's own.
-        items += [c for c in named(["id"]) if not items or not c.is_distinct]
-        answers = [c for c in columns if re.match(r"(?i)(answer|output)[.:]", c.name)]
-        label = named(LABELS, items)[:1] or answers * (len(answers) == 1)
-        annotator = self.workers or named(ANNOTATORS, items)[:1]
-        found = {"item": items, "annotator": annotator, "label": label}
+        items += [c for c in names.named(free, ["id"]) if not items or not c.is_distinct]
+        items += sheet.named(schema.id)
+        free = [column for column in free if column not in items]
+        answers = matching(free, "(answer|output)[.:].*")
+        labels = [labels_of(sheet, schema, self.layout)] if schema.labels else []
+        workers = sheet.named(schema.worker) + names.sure_workers(free)
+        found = {
+            "item": items,
+            "annotator": (workers + names.named(free, names.WORKERS))[:1],
+            "label": (labels + names.named(free, names.ANSWERS))[:1]
+            or answers * (len(answers) == 1),
+        }
         absent = [role for role in found if not found[role]]
-        rest = [c for c in columns if c.is_named and not any(c in f for f in found.values())]
-        if len(absent) == len(rest) == 1 and len(columns) <= 4:
+        rest = [c for c in free if c.is_named and not any(c in own for own in found.values())]
+        if len(absent) == len(rest) == 1 and len(sheet.columns) <= 4:
             found[absent.pop()] = rest
         if absent:
             raise InputError(
-                f"{self.sheet.path}: found no column for the {' or the '.join(absent)} of a vote. "
-                "Name the columns task, worker and label, or give the annotator's in "
-                f"--worker_column. They are: {self.sheet.names()}."
+                f"{sheet.path}: found no column for the {' or the '.join(absent)} of a vote. Name "
+                "them in --id_column, --worker_column and --candidates_column. The columns are: "
+                f"{sheet.names()}."
             )
         return found["item"], found["annotator"][0], found["label"][0]
 
@@ -148,28 +150,6 @@ class VoteFile:
                 f"{self.sheet.place(item, zeros[0])}: there is no item '0'. The votes seem to "
                 "number the rows from 0, but the data's count from 1. Add 1 to each."
             )
-
-
-def bare_name(column: Column) -> str:
-    return squeezed(_PREFIX.sub("", column.name))
-
-
-def labels_at(column: Column, rows: np.ndarray) -> list[str]:
-    labels = np.array(list(map(without_exponent, column.distinct)), object)
-    return labels[column.codes[rows]].tolist()
-
-
-def voters_in(sheet: Sheet, column: Column, rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
-    """The annotators of these rows, and each row's position among them."""
-    if len(empty := rows[~column.is_filled[rows]]):
-        place = sheet.place(column, empty[0])
-        raise InputError(f"{place}: the annotator is empty. Give every vote one.")
-    voters, codes = pd.factorize(column.codes[rows])
-    cells = [column.distinct[code] for code in codes]
-    spelling = {folded(cell): tidy(cell) for cell in reversed(cells)}
-    names = tuple(sorted(spelling.values(), key=natural_order))
-    position = {folded(name): at for at, name in enumerate(names)}
-    return names, np.array([position[folded(cell)] for cell in cells], int)[voters]
 
 
 def _examples(cells: Sequence[str]) -> str:

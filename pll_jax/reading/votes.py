@@ -5,13 +5,22 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import require_few_classes
-from pll_jax._base.text import listed
+from pll_jax._base.text import counted, folded, listed, tidy
 from pll_jax.labels.annotations import Annotations
-from pll_jax.reading.label_sets import LabelSets, over_classes, positions_of, read_label_sets
+from pll_jax.reading.label_sets import (
+    LabelSets,
+    natural_order,
+    over_classes,
+    positions_of,
+    read_label_sets,
+)
 from pll_jax.reading.layout import Layout
+from pll_jax.reading.numbers import without_exponent
+from pll_jax.reading.sheet import Column, Sheet
 
 _LEAST_ITEMS, _BEYOND_CHANCE = 5, 0.3
 
@@ -26,11 +35,11 @@ class VoteCells(NamedTuple):
     num_rows: int
     place: Callable[[int], str]
     origin: str  # In words.
-    is_separate: bool = True  # False if they came from the table's column of candidates.
+    separator: str | None = None  # That of their own file's export.
 
     def read(self, layout: Layout, known: Sequence[str] = ()) -> "Votes":
         """The `known` classes keep their order and names. Other labels come after them."""
-        cells = self.cells
+        cells, layout = self.cells, self._splitting(layout)
         sets = read_label_sets(cells, layout, self.place, known, self.rows) if cells else None
         if sets is None or not sets.mask.any():
             raise InputError(f"No row has a label in {self.origin}.")
@@ -46,6 +55,10 @@ class VoteCells(NamedTuple):
         positions[is_new] = len(known) + np.arange(len(new))
         names = [*known, *new]
         annotations = self._annotations(sets.mask, positions, len(names))
+        if sets.counts is not None and len(self.annotators) == 1:  # Its cells list many votes.
+            tallies = np.zeros((self.num_rows, len(names)), int)
+            np.add.at(tallies, (self.rows[:, None], positions), sets.counts)
+            annotations = counted_votes(tallies)
         if not layout.single_label and _looks_multi_label(annotations):
             raise InputError(
                 f"The task looks multi-label: for most items, the annotators agree on several "
@@ -53,6 +66,11 @@ class VoteCells(NamedTuple):
                 "with votes of yes or no. If an item has one true label, give --single_label."
             )
         remarks = [f"Only the votes have {listed(map(repr, new))}."] if known and new else []
+        if again := max(int(sets.mask.any(axis=1).sum()) - len(annotations.rows), 0):
+            remarks.append(
+                f"An annotator labelled the same item again in {counted(again, 'row')}. An "
+                "annotator's labels of one item count as one vote."
+            )
         notes = sets.notes + remarks
         return Votes(annotations, LabelSets(union_of(annotations), names, sets.separator, notes))
 
@@ -62,12 +80,17 @@ class VoteCells(NamedTuple):
         """Each row's union over a model's classes (all of them without a vote), and the votes."""
         mask = np.zeros((0, len(class_names)), bool)
         if self.cells:
-            sets = read_label_sets(self.cells, layout, self.place, class_names)
+            sets = read_label_sets(
+                self.cells, self._splitting(layout), self.place, class_names, are_votes=True
+            )
             is_vote = sets.mask.any(axis=1, keepdims=True)
             mask = over_classes(sets, class_names, self.place) & is_vote
         annotations = self._annotations(mask, np.arange(len(class_names)), len(class_names))
         union = union_of(annotations)
         return union | ~union.any(axis=1, keepdims=True), annotations
+
+    def _splitting(self, layout: Layout) -> Layout:
+        return dataclasses.replace(layout, separator=self.separator or layout.separator)
 
     def _annotations(self, mask: np.ndarray, classes: np.ndarray, num_classes: int) -> Annotations:
         entries, labels = np.nonzero(mask)
@@ -148,3 +171,21 @@ def union_of(annotations: Annotations) -> np.ndarray:
     votes, labels = np.nonzero(annotations.votes)
     mask[annotations.rows[votes], labels] = True
     return mask
+
+
+def labels_at(column: Column, rows: np.ndarray) -> list[str]:
+    labels = np.array(list(map(without_exponent, column.distinct)), object)
+    return labels[column.codes[rows]].tolist()
+
+
+def voters_in(sheet: Sheet, column: Column, rows: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    """The annotators of these rows, and each row's position among them."""
+    if len(empty := rows[~column.is_filled[rows]]):
+        place = sheet.place(column, empty[0])
+        raise InputError(f"{place}: the annotator is empty. Give every vote one.")
+    voters, codes = pd.factorize(column.codes[rows])
+    cells = [column.distinct[code] for code in codes]
+    spelling = {folded(cell): tidy(cell) for cell in reversed(cells)}
+    names = tuple(sorted(spelling.values(), key=natural_order))
+    position = {folded(name): at for at, name in enumerate(names)}
+    return names, np.array([position[folded(cell)] for cell in cells], int)[voters]

@@ -61,7 +61,7 @@ TERMS = {
     "consistency": "Ψ",
     "variance_ratio": "Ω",
 }
-WITHOUT = {f"Without {title}": (name,) for name, title in TERMS.items()}
+WITHOUT: dict[str, tuple[str, ...]] = {f"Without {title}": (name,) for name, title in TERMS.items()}
 WITHOUT["L and Ψ alone"] = tuple(n for n in TERMS if n not in ("non_candidate", "consistency"))
 # MGPLL's settings I to IV: the fixed parameters of each, and the one that varies.
 SETTINGS: dict[str, tuple[dict[str, Any], str]] = {

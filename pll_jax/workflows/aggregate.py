@@ -23,10 +23,17 @@ from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.files import read_file
 from pll_jax.reading.label_sets import labels_in, positions_of
 from pll_jax.reading.layout import Layout
-from pll_jax.reading.roles import TARGET_NAMES, is_named_as_truth
+from pll_jax.reading.names import (
+    ANSWERS,
+    ITEMS,
+    SURE_WORKERS,
+    TARGETS,
+    WORKER_LISTS,
+    bare_name,
+    is_named_as_truth,
+)
 from pll_jax.reading.sheet import sheet_of
 from pll_jax.reading.survey import survey
-from pll_jax.reading.vote_file import ITEMS, LABELS, SURE_ANNOTATORS, bare_name
 
 _LABEL_COLUMNS = ("label", "runner_up", "model_label")
 _SAMPLE_ROWS = 1000
@@ -103,6 +110,8 @@ def aggregate(
     result = aggregate_examples(examples, facts, logits=logits, model=model, noise=noise)
     if guessed and not (result.metrics["agreement"]["krippendorff_alpha"] or 0) > 0:
         raise InputError(f"The columns {listed(guessed)} agree only by chance. {_NAME_THEM}")
+    for note in examples.notes:
+        _log.info("Note: %s", note)
     for warning in facts["warnings"]:
         _log.warning("Warning: %s", warning)
     labels = result.labels.assign(**{result.labels.columns[0]: ids})
@@ -167,7 +176,7 @@ def _as_frame(votes: Any) -> pd.DataFrame:
     if np.ndim(votes) != 2:
         raise InputError("votes must be a DataFrame, a file, or an array of items by annotators.")
     frame = pd.DataFrame(votes)
-    if any(frame.index.names) and {*LABELS} & {squeezed(str(name)) for name in frame}:
+    if any(frame.index.names) and {*ANSWERS} & {squeezed(str(name)) for name in frame}:
         return frame.reset_index(drop=any(name in frame for name in frame.index.names))
     # A name makes the reader take even a default index for the ids, as the caller does.
     return frame if any(frame.index.names) or frame.index.nlevels > 1 else frame.rename_axis("id")
@@ -179,13 +188,15 @@ def _voters_in(frame: pd.DataFrame, layout: Layout) -> list[str]:
     if is_named or layout.worker_column or layout.votes is not None or frame.empty:
         return []
     columns = sheet_of(frame.head(_SAMPLE_ROWS), Path("table")).columns
-    if {*LABELS, *SURE_ANNOTATORS} & set(map(bare_name, columns)) or find_annotators(columns):
+    if {*ANSWERS, *SURE_WORKERS, *WORKER_LISTS} & set(map(bare_name, columns)) or find_annotators(
+        columns
+    ):
         return []
     named = {layout.id_column, layout.label_column, *layout.ignore_columns}
     voters = {
         column.name: labels_in(column.sample)
         for column in columns
-        if bare_name(column) not in {"id", *ITEMS, *TARGET_NAMES}
+        if bare_name(column) not in {"id", *ITEMS, *TARGETS}
         and not (is_named_as_truth(column) or column.name in named)
     }
     users = collections.Counter(label for labels in voters.values() for label in labels)

@@ -5,10 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
-import pandas as pd
-
 from pll_jax._base.errors import InputError
-from pll_jax._base.files import PathLike
 from pll_jax._base.identity import digest
 from pll_jax._base.text import counted, listed
 from pll_jax._base.validation import as_groups
@@ -20,7 +17,7 @@ from pll_jax.fitting.user_rows import USUAL_FOLDS, options_for
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import lookup
 from pll_jax.reading.examples import TrainingExamples
-from pll_jax.reading.files import read_file
+from pll_jax.reading.files import Rows, read_file
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey
 
@@ -37,7 +34,7 @@ class FileData:
     @classmethod
     def read(
         cls,
-        path: PathLike | pd.DataFrame,
+        path: Rows,
         layout: Layout,
         encoder: str | None,
         methods: Sequence[MethodLike],

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +66,7 @@ class FileFit:
 
 
 def fit_file(
-    path: PathLike | pd.DataFrame,
+    path: PathLike | Sequence[PathLike] | pd.DataFrame,
     method: MethodLike = "auto",
     *,
     settings: Mapping[str, Any] | None = None,
@@ -86,7 +86,7 @@ def fit_file(
 
     Args:
         path: A table, a ``.mat`` or ``.npz`` file, a folder of images with a table, or a DataFrame.
-            It may also hold votes alone, as in `aggregate`.
+            It may also hold votes alone, as in `aggregate`, or be a list of tables of one form.
         budget: The most settings to try: by default 6 of a single method, and `auto`'s own number.
         folds: They give each row a score from models that did not see it; five by default.
         encoder: What makes features of photos and free text: ``"auto"``, ``"none"``, a model's

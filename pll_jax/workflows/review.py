@@ -99,7 +99,7 @@ def keep_rows(folder: Path, examples: TrainingExamples, labels: pd.DataFrame) ->
         "classes": (examples.uncorrected or examples).class_names,
         "kinds": kinds,
         "pixel_shape": pixel_shape,
-        "data": str(examples.path.resolve()) if examples.path.exists() else None,
+        "data": [str(path.resolve()) for path in examples.tables],
     }
     columns |= {"id": labels.iloc[:, 0]} | {f"{_SHOWN}{name}": shown[name] for name in shown}
     table = pa.table(columns, metadata={"pll_jax": json.dumps(description)})
@@ -226,13 +226,13 @@ def _photo(path: Path) -> Image.Image:
         raise InputError(f"{error} Put it back, or fit again where the photos are now.") from error
 
 
-def _next_steps(folder: Path, rows: pd.DataFrame, data: str | None) -> str:
+def _next_steps(folder: Path, rows: pd.DataFrame, data: list[str]) -> str:
     asked, table = rows[rows["checked"] == ""], folder / TABLE_FILE
     random, settled = int((asked["audit"] == "x").sum()), len(rows) - len(asked)
     carried = f" It carries forward {counted(settled, 'earlier answer')}." if settled else ""
     output = f"{folder.resolve()}-reviewed"
     command = (
-        shlex.join(["pll-jax", "fit", data, f"--corrections={table}", f"--output_dir={output}"])
+        shlex.join(["pll-jax", "fit", *data, f"--corrections={table}", f"--output_dir={output}"])
         if data
         else f"pll_jax.fit_file(frame, corrections={str(table)!r}, output_dir={output!r})"
     )

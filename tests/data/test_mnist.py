@@ -129,7 +129,7 @@ def test_a_silent_server_times_out(tmp_path, monkeypatch):
         monkeypatch.setenv("PLL_JAX_MIRROR", f"http://127.0.0.1:{server.getsockname()[1]}")
         with pytest.raises(InputError, match="timed out"):
             load_dataset("mnist", data_dir=tmp_path)
-    assert not list(tmp_path.iterdir())
+    assert not any(map(Path.is_file, tmp_path.rglob("*")))
 
 
 @pytest.mark.parametrize("name", mnist.SOURCES)

@@ -148,7 +148,8 @@ def test_every_form_gives_the_same_data(read, content):
     assert (examples.class_names, examples.labels) == (NAMES, None)
     assert examples.row_ids == [str(number) for number in range(1, 61)]
     np.testing.assert_array_equal(examples.candidates, MASK)
-    pd.testing.assert_frame_equal(examples.features, ITEMS, check_column_type=False)
+    features = examples.features.rename(columns=lambda name: name.removeprefix("data."))
+    pd.testing.assert_frame_equal(features, ITEMS, check_column_type=False)
     assert survey(examples)["warnings"] == []
 
 
@@ -156,9 +157,7 @@ def test_every_form_gives_the_same_data(read, content):
     ("encoding", "names"),
     [
         ("cp1251", ["кошка", "лиса", "собака"]),
-        ("shift_jis", ["きつね", "ねこ", "ポメラニアン"]),
-        ("shift_jis", ["犬", "狐", "猫"]),
-        ("cp1252", ["Bär", "café", "ñu"]),
+        ("cp1252", ["Bär", "café", "Grünfink"]),
     ],
 )
 def test_legacy_encodings_are_read_and_named(read, encoding, names):
@@ -167,11 +166,22 @@ def test_legacy_encodings_are_read_and_named(read, encoding, names):
     assert "not UTF-8" in examples.notes[0]
 
 
-def test_an_unclear_encoding_is_refused_with_its_readings(read):
-    content = TABLE.assign(candidates=joined("|", ["狐狸", "狗", "猫"])).to_csv().encode("gbk")
-    with pytest.raises(InputError, match=r"may be .*gb2312 \('狐狸.*--encoding"):
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("gbk", ["狐狸", "狗", "猫"]),
+        ("shift_jis", ["犬", "狐", "猫"]),
+        ("cp1250", ["kočka", "liška", "pes"]),
+        ("cp1252", ["chèvre", "crème", "ñu"]),
+        ("cp1254", ["ağaç", "kuş", "köpek"]),
+        ("cp1255", ["ארנב", "חתול", "פרה"]),
+    ],
+)
+def test_an_unclear_encoding_is_asked_for(read, encoding, names):
+    content = TABLE.assign(candidates=joined("|", names)).to_csv().encode(encoding)
+    with pytest.raises(InputError, match="--encoding"):
         read(content)
-    assert read(content, encoding="gbk").class_names == ["狐狸", "狗", "猫"]
+    assert read(content, encoding=encoding).class_names == names
 
 
 def test_repeated_rows_and_counts_become_votes(read):

@@ -67,9 +67,11 @@ def read_back(seed, path):
     try:
         examples = read_file(path, Layout())
     except InputError as error:
-        if ("--decimal" in str(error) and digits == 3) or "--encoding" in str(error):
+        if "--decimal" in str(error) and digits == 3:
             return False
-        raise AssertionError(seed) from error
+        if "--encoding" not in str(error):
+            raise AssertionError(seed) from error
+        examples = read_file(path, Layout(encoding=encoding, decimal=mark))
     assert sorted(examples.class_names) == sorted(names), seed
     order = [examples.class_names.index(name) for name in names]
     np.testing.assert_array_equal(examples.candidates[:, order], mask, err_msg=str(seed))

@@ -91,6 +91,12 @@ def test_the_index_names_the_items():
     assert read_file(WIDE.reset_index(drop=True), Layout()).row_ids[0] == "1"
 
 
+def test_votes_without_voters_are_counted(read):
+    votes = read(LONG.drop(columns="annotator")).annotations
+    assert (votes.annotators, len(votes.votes)) == (("everyone",), 90)
+    np.testing.assert_array_equal(votes.votes.argmax(axis=1), np.sort(CHOICES).ravel())
+
+
 def test_one_vote_an_item(read):
     examples = read(LONG.iloc[::4])
     assert (examples.has_features, examples.annotations.annotators) == (False, ("11", "12", "13"))
@@ -129,7 +135,6 @@ def test_votes_alone_are_no_data_set():
         (UNUSUAL, "--id_column=q --worker_column=who --candidates_column=label"),
         (LONG.rename(columns={"annotator": "who"}), "--id_column=item --worker_column=who"),
         (LONG.rename(columns={"item": "q"}), "--id_column=q --worker_column=annotator"),
-        (LONG.drop(columns="annotator"), "--worker_column"),
         (LONG.assign(score=np.arange(90) / 7), "differ in score.*--ignore_columns"),
         (
             LONG.rename(columns={"annotator": "participant"}).assign(time=np.arange(90) / 7),

@@ -96,7 +96,7 @@ def test_a_failed_write_is_one_message_and_keeps_the_last_checkpoint(tmp_path, c
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        with pytest.raises(SystemExit, match="2"), reporting(interrupted=""):
+        with pytest.raises(SystemExit, match="2"), reporting([], interrupted=""):
             run(job(), checkpoint_dir=tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

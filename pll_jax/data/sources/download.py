@@ -1,14 +1,10 @@
 """Checked downloads."""
 
-import hashlib
-import http.client
 import logging
 import os
-import urllib.request
 from pathlib import Path
 
 from pll_jax._base.errors import InputError
-from pll_jax._base.files import atomic_write
 
 TIMEOUT_SECONDS = 30.0
 
@@ -24,21 +20,16 @@ def download(url: str, path: Path, *, dataset: str, sha256: str) -> Path:
         return path
     if mirror := os.environ.get("PLL_JAX_MIRROR"):
         url = f"{mirror.rstrip('/')}/{dataset}/{path.name}"
+    import pooch
+
     _log.info("Downloading %s", url)
+    pooch.get_logger().setLevel(logging.WARNING)
+    fetch = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS)
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            content = response.read()
-        if hashlib.sha256(content).hexdigest() != sha256:
-            raise ValueError("what came has the wrong SHA-256 checksum")
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        return Path(pooch.retrieve(url, sha256, path.name, path.parent, downloader=fetch))
+    except (OSError, ValueError) as error:
+        cause = "what came has the wrong checksum" if "SHA256" in str(error) else error
         raise InputError(
-            f"{path.name} of {dataset} is missing, and downloading {url} failed: {error}. "
-            f"Check the network, or put the file in {path.parent}, or give the folder that "
-            "holds it as data_dir."
+            f"{path.name} of {dataset} is missing, and downloading {url} failed: {cause}. Check "
+            f"the network, or put the file in {path.parent}, or give a writable folder as data_dir."
         ) from error
-    try:
-        with atomic_write(path) as file:
-            file.write(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error}. Give a writable data_dir.") from error
-    return path

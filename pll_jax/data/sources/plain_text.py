@@ -7,37 +7,24 @@ import itertools
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.limits import MOST_TEXT_BYTES, require_at_most
 from pll_jax._base.text import listed
 from pll_jax.data.sources.idx import GZIP_MAGIC, UINT8_MAGIC
 
-_CODE_PAGES = [
-    "cp1250",
-    "cp1251",
-    "cp1253",
-    "cp1255",
-    "cp1256",
-    "cp932",
-    "gb2312",
-    "euc_kr",
-    "big5",
-]
+_CODE_PAGES = [f"cp{page}" for page in (1252, 1250, 1251, 1253, 1254, 1255, 1256, 1257, 932)]
+_CODE_PAGES += ["gbk", "euc_kr", "big5"]
 # In all of those, a byte below 0x40 stands for itself.
 _FOREIGN_WORD = re.compile(rb"(?<![\x40-\xff])[\x40-\x7f]*[\x80-\xff][\x40-\xff]*")
-_NOT_WESTERN = re.compile(
-    r"[^\0-\x7f]{3}|^([^\0-\x7f])(?!\1)[^\0-\x7f]$|[\ufffdƒ†‡\u02c6¤¦¨¬¯]|\w[¹³¿¼¾£¥]\w|^”"
-)
-# What nobody writes: mixed scripts, capitals or final forms inside a word, Greek without accents,
-# signs among letters, and long runs of accented letters.
-_GARBLED = re.compile(
-    r"[A-Za-zÀ-ž][\u0370-\u06ff]|[\u0370-\u06ff][A-Za-zÀ-ž]|[\u0430-\u044f][\u0400-\u042f]"
-    r"|[ςךםןףץ]\w|ΰ|\b[\u03b1-\u03c9]{5,}\b"
-    r"|[\xa1-\xaa\xac-\xaf\xb1\xb4-\xba\xbc-\xbf\u02c7-\u02dd\u2020-\u2030\uff61-\uff9f]|[À-ž]{5}"
-)
+_LEAST_WORDS, _LEAST_FIT, _CLEAR_LEAD = 3, 0.15, 1.5  # The fit of a reading to some language.
+# Greek that is read as Russian gets capitals inside its words.
+_CAPITAL_INSIDE = re.compile(r"[\u0430-\u044f][\u0400-\u042f]")
+# Hebrew has the bytes of Russian's small letters. Russian has its final letters inside words.
+_HEBREW = re.compile(r"([\u05d0-\u05ea](?<![ךםןףץ](?=\w))|\W)+")
 
 
 def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
@@ -74,32 +61,36 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
 
 
 def _code_page(path: Path, content: bytes, notes: list[str]) -> str:
-    """A table may have just three words to judge by, too few for charset-normalizer on its own.
-
-    It takes café for Polish, and short Japanese for Russian. So it only ranks the legible readings.
-    """
+    """charset-normalizer's best reading, if it is clearly best. A few words seldom suffice."""
     found = (match[0] for match in itertools.islice(_FOREIGN_WORD.finditer(content), 10_000))
     words = list(dict.fromkeys(found))[:500]
-    western = [not _NOT_WESTERN.search(word.decode("cp1252", "replace")) for word in words]
-    options = {"cp1252": words[0].decode("cp1252", "replace")}
-    if sum(western) < 0.75 * len(words):
-        sample = b" ".join(words * (500 // len(words)))[:100_000]
-        # Shift-JIS begins a character with a byte that the others keep for signs and rare letters.
-        is_japanese = (
-            sum(word.lstrip(bytes(range(128)))[0] < 0xA0 for word in words) > len(words) / 2
-        )
-        pages = ["cp932"] if is_japanese else _CODE_PAGES
-        ranked = charset_normalizer.from_bytes(sample, cp_isolation=pages, threshold=99)
-        legible = [m for m in ranked if len(_GARBLED.findall(str(m))) <= 5]
-        is_clear = legible and legible[0].coherence > 0.15 + max(
-            (m.coherence for m in legible[1:]), default=0
-        )
-        options = {m.encoding: str(m).split(" ")[0] for m in legible[: 1 if is_clear else None]}
-    shown = listed(f"{page} ({word!r})" for page, word in options.items())
-    if len(options) != 1:
-        raise InputError(
-            f"{path} is not UTF-8, and its encoding is unclear{shown and ': it may be '}{shown}. "
-            "Name it in --encoding, or save the file as UTF-8."
-        )
-    notes.append(f"The text is not UTF-8, and was read as {shown}. --encoding overrides that.")
-    return next(iter(options))
+    sample = b" ".join(words * (500 // len(words)))[:100_000]
+    readings = list(charset_normalizer.from_bytes(sample, cp_isolation=_CODE_PAGES, threshold=1))
+    pages = [
+        "cp1252" if "cp1252" in one.could_be_from_charset else one.encoding for one in readings
+    ]
+    if readings and _is_clear(len(words), *readings):
+        word = words[0].decode(pages[0], "replace")
+        shown = f"{pages[0]} ({word!r})"
+        notes.append(f"The text is not UTF-8, and was read as {shown}. --encoding overrides that.")
+        return pages[0]
+    ranks = {
+        page: one.chaos - 0.15 * (page == "cp1252")
+        for page, one in zip(pages, readings, strict=True)
+    }
+    pages = sorted(ranks, key=ranks.__getitem__)[:4]
+    shown = listed(f"{page} ({b' '.join(words[:3]).decode(page, 'replace')!r})" for page in pages)
+    raise DoubtError(
+        f"{path} is not UTF-8, and its encoding is unclear{shown and ': it may be '}{shown}. Name "
+        "it in --encoding, or save the file as UTF-8.",
+        **({"encoding": pages[0]} if pages else {}),
+    )
+
+
+def _is_clear(words: int, best: Any, *others: Any) -> bool:
+    """Either it has only letters on which the Latin pages agree, or it fits a language far best."""
+    if {"cp1250", "cp1252"} <= {*best.could_be_from_charset}:
+        return all(other.chaos > best.chaos for other in others)
+    needed = max([_LEAST_FIT, *(_CLEAR_LEAD * other.coherence for other in others)])
+    is_odd = _CAPITAL_INSIDE.search(str(best)) or any(_HEBREW.fullmatch(str(o)) for o in others)
+    return words >= _LEAST_WORDS and best.coherence > needed and not is_odd

@@ -41,6 +41,8 @@ CONV_RECIPE = {
     "min_epochs": 16,
     "min_steps": 1500,
     "batch_size": 128,
+    "learning_rate": 4e-3,
+    "weight_decay": 0.1,
     "shift": 1,
     "flip": True,
     "averaging": 0.999,

@@ -5,60 +5,98 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import MOST_CELLS, MOST_TEXT_BYTES, require_at_most
-from pll_jax.reading.formats.rows import BORDER, JoinedRow, Rows
+from pll_jax._base.text import numbered
+from pll_jax.reading.formats.grid import Grid
 
 _DELIMITERS = "\t;,|"
-_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**21, 200
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS, _BLOCK_BYTES = 2**21, 200, 2**22
 _NUMBER = re.compile(r"\s*[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?\s*")
 
 
-def read_delimited(path: Path, text: str, delimiter: str | None) -> tuple[Rows, str]:
-    """The rows and the delimiter."""
+def read_delimited(path: Path, text: str, delimiter: str | None) -> tuple[Grid, str]:
+    """The cells and the delimiter."""
     if announced := re.match(r'"?sep=([^"\s]|\t)"?[,;]*(?=[\r\n])', text, re.IGNORECASE):
         delimiter, text = delimiter or announced[1], text[announced.end() :]
     sample, limit = text[:_SAMPLE_CHARACTERS], csv.field_size_limit(MOST_TEXT_BYTES)
     try:
         delimiter = delimiter or max(_DELIMITERS, key=lambda mark: _plausibility(sample, mark))
-        require_at_most(path, text.count(delimiter) + text.count("\n"), MOST_CELLS, "cells")
-        return Rows.of(_rows(path, text, delimiter)), delimiter
+        if len(text) > MOST_CELLS:
+            require_at_most(path, text.count(delimiter) + text.count("\n"), MOST_CELLS, "cells")
+        widths = collections.Counter(map(len, _first_rows(sample, delimiter)))
+        return _grid(
+            path, text, delimiter, max(widths, key=widths.__getitem__, default=1)
+        ), delimiter
     finally:
         csv.field_size_limit(limit)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[JoinedRow]:
-    lines, number = _lines(text if delimiter == BORDER else text.replace(BORDER, "")), 1
-    recent = collections.deque([""], 5)
-    for line in lines:
-        row, length = line.replace(delimiter, BORDER), 1
-        if '"' in line:
-            ahead, again = itertools.tee(itertools.chain([line], lines))
-            cells = next(reader := _reader(ahead, delimiter))
-            row, length = BORDER.join(cells), reader.line_num
-        if length > 1:  # A cell may span lines, but not swallow a whole row.
-            width = 1 + max(earlier.count(BORDER) for earlier in recent)
-            is_sound = len(cells) == width and _is_well_quoted(
-                itertools.islice(again, length), delimiter
-            )
-            if not is_sound and any(_holds_rows(cell, delimiter, width) for cell in cells):
-                raise InputError(f'{path}, row {number}: a quote (") is never closed. Close it.')
-        yield number, row
-        recent.append(row)
-        number += length
+def _grid(path: Path, text: str, delimiter: str, width: int) -> Grid:
+    """Arrow reads the rows of the usual `width`, and hands back the others, such as titles."""
+    others, has_quotes = {}, '"' in text
+
+    def keep(row: Any) -> str:
+        others[row.number] = next(_reader([row.text], delimiter))
+        return "skip"
+
+    longest = _longest_row(path, text, delimiter) if has_quotes else 0
+    names, block = numbered(width), max(_BLOCK_BYTES, 8 * longest, 400 * width)
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(
+                (text if text.endswith("\n") else f"{text}\n").encode(errors="replace")
+            ),
+            arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=keep,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{path} cannot be read as a table: {error}") from error
+    columns = table.columns
+    if has_quotes and f'{delimiter} "' in text:  # Arrow keeps a quote that follows a space.
+        columns = [pc.replace_substring_regex(c, r'^ +"([^"]*)"\s*$', r"\1") for c in columns]
+    return Grid.of(path, others, columns)
 
 
-def _lines(text: str) -> Iterator[str]:
-    # A StringIO would take four bytes a character.
-    return io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="")
+def _longest_row(path: Path, text: str, delimiter: str) -> int:
+    """In characters. A cell may span lines, but a quote that is left open would swallow rows."""
+    lines = io.StringIO(text, newline="").readlines()
+    reader, start, longest = _reader(lines, delimiter), 0, 0
+    for number, cells in enumerate(reader, start=1):
+        own, start = lines[start : reader.line_num], reader.line_num
+        longest = max(longest, sum(map(len, own)))
+        if own[1:] and any(delimiter in cell for cell in cells):
+            try:
+                next(_reader(own, delimiter, strict=True))
+            except csv.Error as error:
+                problem = f'{path}, row {number}: a quote (") is never closed. Close it.'
+                raise InputError(problem) from error
+    return longest
 
 
-def _reader(lines: Iterator[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _reader(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _first_rows(sample: str, delimiter: str) -> list[list[str]]:
+    rows = _reader(io.StringIO(sample, newline=""), delimiter)
+    return list(itertools.islice(filter(any, rows), _SAMPLE_ROWS))
 
 
 def _plausibility(sample: str, delimiter: str) -> tuple[float, ...]:
@@ -66,7 +104,7 @@ def _plausibility(sample: str, delimiter: str) -> tuple[float, ...]:
 
     CleverCSV takes the comma for some tables of sentences or of labels such as ``cat, dog``.
     """
-    rows = list(itertools.islice(filter(any, _reader(_lines(sample), delimiter)), _SAMPLE_ROWS))
+    rows = _first_rows(sample, delimiter)
     widths = [len(row) for row in rows]
     usual = collections.Counter(width for width in widths if width > 1).most_common(1)
     if not usual:
@@ -76,16 +114,3 @@ def _plausibility(sample: str, delimiter: str) -> tuple[float, ...]:
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for row in rows for cell in row[:50])
     share = sum(width > 1 for width in widths) / len(rows)
     return (1, -start, numbers, usual[0][0]) if share >= 0.5 else (0, share, 0)
-
-
-def _is_well_quoted(lines: Iterator[str], delimiter: str) -> bool:
-    try:
-        return bool(
-            next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-        )
-    except csv.Error:
-        return False
-
-
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
-    return width > 1 and sum(line.count(delimiter) >= width - 1 for line in cell.splitlines()) > 1

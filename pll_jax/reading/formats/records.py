@@ -1,8 +1,8 @@
-"""Files of named values: Parquet, JSON and JSON Lines, Label Studio's export among them."""
+"""Parquet, JSON and JSON Lines. A nested field becomes a column with a name such as ``a.b``."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,17 @@ import pyarrow as pa
 
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import MOST_CELLS, MOST_TEXT_BYTES, require_at_most
+from pll_jax._base.text import squeezed
+from pll_jax.reading.names import LABEL_LISTS
 
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
 _GAP = re.compile(r"\s*")
+_NAMING_KEYS = ("from_name", "task")  # Label Studio and Zooniverse list answers under such names.
+_MOST_LABELS = 16  # A longer list of whole numbers is a vector.
+
+
+class _Gathered(list[Any]):
+    """One field of all the objects in a list."""
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -27,11 +35,10 @@ def read_parquet(path: Path) -> pd.DataFrame:
             require_at_most(path, values, MOST_CELLS, "cells")
             size = sum(group.total_byte_size for group in groups)
             require_at_most(path, size, 2 * MOST_TEXT_BYTES, "bytes unpacked")
-            frame = file.read().flatten().to_pandas(integer_object_nulls=True)
+            frame = file.read().to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is cut off or damaged ({error}). Write it again.") from error
-    is_id = frame.index.name and frame.index.name not in frame
-    return _with_vectors_spread(frame.reset_index(drop=not is_id))
+    return frame.reset_index(drop=not frame.index.name or frame.index.name in frame)
 
 
 def is_json(path: Path, text: str) -> bool:
@@ -39,18 +46,30 @@ def is_json(path: Path, text: str) -> bool:
 
 
 def read_json_rows(path: Path, text: str) -> pd.DataFrame:
-    """A list of objects, an object on each line, or an object with a list for each column."""
+    """A list of objects, an object on each line, or an object of rows or of columns."""
     try:
         records = _records(list(_values(text)))
-        if not records or not all(isinstance(record, dict) for record in records):
-            raise InputError(f"{path} holds no rows. Each must be an object with named values.")
-        rows = [dict(_flat(row)) for record in records for row in _annotations(record)]
-    except json.JSONDecodeError as error:
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
-    except (TypeError, AttributeError, KeyError, RecursionError) as error:
-        raise InputError(f"{path} is no table and no export of Label Studio ({error}).") from error
-    require_at_most(path, len(rows) * len(set().union(*rows)), MOST_CELLS, "cells")
-    return _with_vectors_spread(pd.DataFrame(rows, dtype=object))
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{path} holds no rows. Each must be an object with named values.")
+    return _frame(path, records)
+
+
+def unfolded(path: Path, frame: pd.DataFrame, label_names: Collection[str] = ()) -> pd.DataFrame:
+    """With a column for each nested field, and for each position of a vector."""
+    parts = []
+    for name, column in frame.items():
+        if column.dtype == object and any(map(_is_nested, column)):
+            try:
+                records = [dict(_fields(str(name), value)) for value in column]
+            except RecursionError as error:
+                raise InputError(f"{path}: the field {name!r} is nested too deeply.") from error
+            columns = [field for _, field in _frame(path, records).set_axis(frame.index).items()]
+        else:
+            columns = [column]
+        parts += [_spread(_unwrapped(column), {*label_names}) for column in columns]
+    return pd.concat(parts, axis=1) if parts else frame
 
 
 def _values(text: str) -> Iterator[Any]:
@@ -63,57 +82,76 @@ def _values(text: str) -> Iterator[Any]:
 def _records(values: list[Any]) -> list[Any]:
     if len(values) != 1 or not isinstance(whole := values[0], dict):
         return values[0] if len(values) == 1 and isinstance(values[0], list) else values
-    if whole.keys() >= {"columns", "data"}:  # One of pandas' ways, as is an object for each column.
-        return [dict(zip(whole["columns"], row, strict=False)) for row in whole["data"]]
+    names, rows = whole.get("columns"), whole.get("data")  # As pandas writes with "split".
+    if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
+        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
     lists = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
     if len(lists) == 1 and "annotations" not in whole:
         return lists[0]
-    if all(key.isdecimal() and isinstance(row, dict) for key, row in whole.items()) and not all(
-        name.isdecimal() for row in whole.values() for name in row
-    ):
-        return list(whole.values())  # An object for each row's number.
-    columns = [dict(enumerate(v)) if isinstance(v, list) else v for v in whole.values()]
-    if not columns or not all(isinstance(column, dict) for column in columns):
+    parts = [dict(enumerate(v)) if isinstance(v, list) else v for v in whole.values()]
+    if not parts or not all(isinstance(part, dict) for part in parts):
         return values
-    return [{n: c.get(at) for n, c in zip(whole, columns, strict=True)} for at in columns[0]]
+    # Rows have numbers for names, or else outnumber the fields.
+    is_counted = [all(str(key).isdecimal() for key in part) for part in (whole, parts[0])]
+    if is_counted[1] or (not is_counted[0] and len(whole) <= len(parts[0])):
+        return [{n: c.get(at) for n, c in zip(whole, parts, strict=True)} for at in parts[0]]
+    is_index = list(whole) == [str(number) for number in range(len(whole))]
+    return parts if is_index else [{"id": key} | row for key, row in zip(whole, parts, strict=True)]
 
 
-def _annotations(task: dict[str, Any]) -> list[dict[str, Any]]:
-    """One of Label Studio's tasks, as the rows of its CSV export. Other records stay."""
-    if not (isinstance(task.get("data"), dict) and "annotations" in task):
-        return [task]
-    rows = []
-    for annotation in [one for one in task["annotations"] if not one.get("was_cancelled")] or [{}]:
-        who, results = annotation.get("completed_by"), annotation.get("result", [])
-        row = {"annotator": who["id"] if isinstance(who, dict) else who}
-        row |= {r["from_name"]: r["value"] for r in results if "choices" in r.get("value", ())}
-        rows.append(
-            {"id": task.get("id"), **task["data"], **row, "annotation_id": annotation.get("id")}
+def _frame(path: Path, records: list[dict[str, Any]]) -> pd.DataFrame:
+    require_at_most(path, len(records) * len(set().union(*records)), MOST_CELLS, "cells")
+    return pd.DataFrame(records, dtype=object)
+
+
+def _is_nested(value: Any) -> bool:
+    is_list = isinstance(value, list | np.ndarray) and len(value) > 0
+    return isinstance(value, dict) or (is_list and all(isinstance(item, dict) for item in value))
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            is_wrapper = key == "choices" or (str(key).isdecimal() and isinstance(inner, dict))
+            yield from _fields(name if is_wrapper and len(value) == 1 else f"{name}.{key}", inner)
+    elif not _is_nested(value):
+        is_empty = (
+            len(value) == 0 if isinstance(value, list | np.ndarray) else pd.isna(value) is True
         )
-    return rows
+        yield from [(name, value)] * (not is_empty)
+    elif keys := [k for k in _NAMING_KEYS if all(k in item and "value" in item for item in value)]:
+        for item in value:
+            yield from _fields(f"{name}.{item[keys[0]]}", item["value"])
+    else:
+        items = [dict(_fields(name, item)) for item in value]
+        for field in dict.fromkeys(field for item in items for field in item):
+            yield field, _Gathered(item.get(field) for item in items)
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in record.items():
-        if isinstance(value, dict) and list(value) != ["choices"]:
-            yield from _flat(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value["choices"] if isinstance(value, dict) else value
+def _unwrapped(column: pd.Series) -> pd.Series:
+    """Where no row lists more than one object, the list says nothing."""
+    sizes = {len(v) for v in column if isinstance(v, _Gathered)} if column.dtype == object else ()
+    if sizes != {1}:
+        return column
+    values = [value[0] if isinstance(value, _Gathered) else value for value in column]
+    return _unwrapped(pd.Series(values, column.index, object, column.name))
 
 
-def _with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
+def _spread(column: pd.Series, label_names: set[str]) -> pd.Series | pd.DataFrame:
     """Lists of measurements, such as embeddings, get a column for each position."""
-    columns = []
-    for name, column in frame.items():
-        lists = column.dropna()
-        if column.dtype != object or not all(isinstance(v, list | np.ndarray) for v in lists):
-            columns.append(column)
-            continue
-        is_even = lists.map(len).nunique() == 1
-        vectors = pd.DataFrame(lists.tolist(), lists.index) if is_even else pd.DataFrame()
-        is_numeric = all(dtype.kind in "if" for dtype in vectors.dtypes)
-        is_measured = is_numeric and (vectors % 1 > 0).any(axis=None)
-        columns.append(
-            vectors.reindex(frame.index).add_prefix(f"{name}_") if is_measured else column
-        )
-    return pd.concat(columns, axis=1) if columns else frame
+    if column.dtype != object or not len(lists := column.dropna()):
+        return column
+    if not all(type(v) in (list, np.ndarray) and len(v) == len(lists.iloc[0]) for v in lists):
+        return column
+    values = pd.DataFrame(lists.tolist()).to_numpy()
+    if values.dtype.kind not in "iuf" or not values.size:
+        return column
+    is_long, has_repeats = values.shape[1] > _MOST_LABELS, (np.diff(np.sort(values)) == 0).any()
+    field = squeezed(str(column.name).rpartition(".")[2])
+    is_named = {field, squeezed(str(column.name))} & (label_names | LABEL_LISTS)
+    is_wide = values.min() < 0 or np.ptp(values) > len(values)
+    if not ((values % 1 > 0).any() or (not is_named and (is_long or has_repeats or is_wide))):
+        return column
+    spread = np.full((len(column), values.shape[1]), np.nan)
+    spread[column.notna()] = values
+    return pd.DataFrame(spread, column.index).add_prefix(f"{column.name}_")

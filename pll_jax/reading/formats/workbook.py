@@ -4,7 +4,6 @@ import datetime
 import io
 import re
 import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,21 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 from pll_jax._base.errors import InputError
 from pll_jax._base.limits import MOST_CELLS, MOST_WORKBOOK_BYTES, require_at_most
 from pll_jax._base.text import NameIndex, listed
-from pll_jax.reading.formats.rows import BORDER, TYPED, JoinedRow, Rows
+from pll_jax.reading.formats.grid import Grid
+from pll_jax.reading.sheet import TYPED
 
 # A sheet is the data if it has this many times the cells of any other.
 _CLEAR_LEAD = 4
 _UNCOMPUTED = re.compile(rb'(<c r="\w+")[^<>]*><f>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Rows:
+def read_workbook(path: Path, sheet: str | None, notes: list[str]) -> Grid:
     try:
         book = CalamineWorkbook.from_filelike(_with_formulas_as_text(path))
         chosen = _choose(path, book, sheet)
         require_at_most(path, chosen.height * chosen.width, MOST_CELLS, "cells")
         notes.append(f"Read the sheet {chosen.name!r}.")
-        return Rows.of(_rows(chosen))
+        return Grid.of(path, _rows(chosen))
     except (InputError, MemoryError, KeyboardInterrupt):
         raise
     except BaseException as error:  # A panic in calamine is no Exception.
@@ -67,7 +67,7 @@ def _choose(path: Path, book: Any, name: str | None) -> Any:
     return large[0]
 
 
-def _rows(sheet: Any) -> Iterator[JoinedRow]:
+def _rows(sheet: Any) -> dict[int, list[str]]:
     (top, left), values = sheet.start or (0, 0), sheet.to_python()
     used = [at for at in range(sheet.width) if any(row[at] != "" for row in values)]
     is_filled = [len(row) > row.count("") for row in values]
@@ -75,10 +75,11 @@ def _rows(sheet: Any) -> Iterator[JoinedRow]:
         if first >= top and column - left in used:
             for row in values[first - top + 1 : last - top + 1]:
                 row[column - left] = values[first - top][column - left]
-    for at, row in enumerate(values):
-        if is_filled[at]:
-            cells = (_text(row[column]).replace(BORDER, "") for column in used)
-            yield top + at + 1, BORDER.join(cells)
+    rows = [
+        [_text(row[at]) for at in used * filled]
+        for row, filled in zip(values, is_filled, strict=True)
+    ]
+    return dict(enumerate([[]] * top + rows, start=1))
 
 
 def _text(value: Any) -> str:
