@@ -82,8 +82,9 @@ nav:
   - Measurements:
       - results/report.md
       - speed.md
-  - API reference:
+  - Reference:
       - reference/pll_jax.md
       - reference/losses.md
       - reference/methods.md
+      - reference/files.md
   - architecture.md

@@ -13,7 +13,7 @@ from pll_jax._base.files import PathLike, write_json
 from pll_jax._base.identity import default_folder, plain_name
 from pll_jax.cli import script_flags
 from pll_jax.cli.flags import parse_value
-from pll_jax.fitting.folders import METRICS_FILE
+from pll_jax.fitting.folders import METRICS_FILE, as_begun
 from pll_jax.studies import planning
 from pll_jax.studies.cells import Cell, Result
 from pll_jax.studies.scores import Metrics, over_seeds
@@ -82,6 +82,7 @@ def run_experiment(
     twins = finished_cells(Path("runs").glob(f"{plain_name(title)}-*") if is_free else ())
     folder = Path(FLAGS.output_dir or _default_folder(title, cells)).expanduser()
     if len(cells) == 1 and not (summary or FLAGS.sweep):
+        first = dataclasses.replace(first, options=as_begun(first.options, folder))
         print(_described(experiment.run_alone(first, folder, twins)))
         print(f"Files: {folder}")
         return

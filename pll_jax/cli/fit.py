@@ -16,7 +16,7 @@ from pll_jax.workflows.fit_file import ANNOTATORS_FILE, LABELS_FILE, fit_data
 
 def read_data(arguments: argparse.Namespace, methods: Iterable[str]) -> FileData:
     layout = Layout.of(layout_in(vars(arguments)))
-    data = FileData.read(arguments.files, layout, arguments.encoder, list(methods))
+    data = FileData.read(arguments.file, layout, arguments.encoder, list(methods))
     print(survey_text(data.examples.path, data.facts), end="\n\n", flush=True)
     return data
 

@@ -66,13 +66,13 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
     inspect = add("inspect", "Shows how a file is read, and what its candidate sets are like.")
-    inspect.add_argument("files", nargs="+", metavar="file", help=_FILE)
+    inspect.add_argument("file", nargs="+", help=_FILE)
     inspect.add_argument("--json", action="store_true", help="Prints the facts as JSON.")
     _add_flags(inspect, "encoder")
     _add_layout(inspect)
 
     fit = add("fit", "Leaves a model, each row's likeliest label and a report.")
-    fit.add_argument("files", nargs="+", metavar="file", help=_FILE)
+    fit.add_argument("file", nargs="+", help=_FILE)
     fit.add_argument("--method", default="auto", help="auto, the default, or a method's name.")
     fit.add_argument("--folds", type=int, help="Folds for the out-of-fold labels (5).")
     fit.add_argument(
@@ -105,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_layout(predict, without=_SETTLED_BY_FIT)
 
     evaluate = add("evaluate", "Cross-validates methods on a file.")
-    evaluate.add_argument("files", nargs="+", metavar="file", help=_FILE)
+    evaluate.add_argument("file", nargs="+", help=_FILE)
     _add_flags(evaluate, "methods", "folds", "search_folds", *_TRAINING)
     evaluate.set_defaults(methods="auto")
     _add_layout(evaluate)

@@ -14,7 +14,7 @@ from pll_jax._base.identity import Identity, digest
 from pll_jax.data.candidates import one_hot
 from pll_jax.data.dataset import Dataset, candidates_of, labels_of
 from pll_jax.features.task import task_of
-from pll_jax.fitting.folders import CHECKPOINT_DIR, claim
+from pll_jax.fitting.folders import CHECKPOINT_DIR, as_begun, claim
 from pll_jax.fitting.identity import run_identity
 from pll_jax.fitting.jobs import fit_jobs
 from pll_jax.fitting.options import Epoch, OnEpoch, Options, Plan
@@ -75,7 +75,7 @@ def fit(
         progress=progress,
         on_epoch=on_epoch,
     )
-    plan = Plan(options, pixels=task_of(dataset).pixels)
+    plan = Plan(as_begun(options, output_dir), pixels=task_of(dataset).pixels)
     identity = fit_identity(plan, dataset) if output_dir else {}
     with claim(output_dir or None, identity, files=dataset.files) as folder:
         (model,), _ = fit_models(plan, dataset, folder)

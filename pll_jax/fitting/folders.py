@@ -23,6 +23,8 @@ from pll_jax._base.files import (
 )
 from pll_jax._base.identity import Identity, differences, digest, file_digest
 from pll_jax._base.text import listed
+from pll_jax.fitting.options import Options
+from pll_jax.methods.registry import lookup
 from pll_jax.models import migrations
 from pll_jax.training import hosts
 from pll_jax.training.parallel import separate_devices
@@ -121,6 +123,13 @@ def _held(folder: Path, identity: Identity, files: Sequence[Path], wait: bool) -
         raise
     finally:
         lock.release()
+
+
+def as_begun(options: Options, output_dir: PathLike | None) -> Options:
+    """With the earlier defaults, if an earlier release began the run in that folder."""
+    name = lookup(options.method).name
+    earlier = migrations.settings(Path(output_dir).expanduser(), name) if output_dir else {}
+    return options.with_settings({**earlier, **(options.settings or {})}) if earlier else options
 
 
 def stored_identity(folder: Path, wanted: Identity | None = None) -> Identity:

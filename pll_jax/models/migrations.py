@@ -89,6 +89,15 @@ def identity(record: dict[str, Any], wanted: Identity) -> Identity:
     return stored | {name: wanted[name] for name in ["program"] if name in wanted}
 
 
+def settings(path: Path, method: str) -> dict[str, Any]:
+    """Defaults that have changed since a run of format 1 began in that folder. It keeps its own."""
+    record = read_json(path / "run.json") if (path / "run.json").is_file() else {}
+    if record.get("format_version") != 1 or not method == record.get("method") == "causalpll":
+        return {}
+    _log.warning("Note: The run in %s keeps the objective with which it began.", path)
+    return {"reconstruction_size": None}
+
+
 def folder(path: Path, wanted: Identity) -> None:
     """Upgrades a folder that is locked, and whose identity agrees with the `wanted` one."""
     record = read_json(path / "run.json")

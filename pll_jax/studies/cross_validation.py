@@ -14,7 +14,7 @@ from pll_jax._base.mapped import pick
 from pll_jax.data.dataset import Dataset, labels_of
 from pll_jax.features.task import task_of
 from pll_jax.fitting.fit import fit_identity, fit_models
-from pll_jax.fitting.folders import claim
+from pll_jax.fitting.folders import as_begun, claim
 from pll_jax.fitting.folds import assign_folds, count_units
 from pll_jax.fitting.options import OnEpoch, Options, Plan
 from pll_jax.fitting.search import DEFAULT_CRITERION
@@ -81,7 +81,7 @@ def cross_validate(
         progress=progress,
         on_epoch=on_epoch,
     )
-    plan = Plan(options, pixels=task_of(dataset).pixels)
+    plan = Plan(as_begun(options, output_dir), pixels=task_of(dataset).pixels)
     require_testable(plan, dataset, folds or 0)
     identity = fit_identity(plan, dataset, int(folds)) if output_dir else {}
     with claim(output_dir or None, identity, files=dataset.files) as folder:

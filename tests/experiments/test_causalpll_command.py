@@ -43,10 +43,20 @@ def test_what_a_run_leaves_and_prints(finished):
         assert shown in stdout
     for figure in ("interventions", "latent_tsne", "curves"):
         assert (folder / f"{figure}.png").read_bytes().startswith(b"\x89PNG")
+        assert all((folder / f"{figure}.{kind}").exists() for kind in ("pdf", "svg"))
     history = np.genfromtxt(folder / "history.csv", delimiter=",", names=True)
     np.testing.assert_allclose(history["kl_z2"], model.history["kl_z2"], rtol=1e-5)
     assert "10.5-fold" in stderr
     assert len(stderr.splitlines()) < 25
+
+
+def test_the_style_is_alive_and_free_of_the_class_or_the_run_says_so(finished, tmp_path):
+    latents = json.loads((finished[0] / "metrics.json").read_text())["latents"]
+    assert latents["z1_active_units"] >= 2
+    assert 2 * latents["z1_class_accuracy"] < latents["z2_class_accuracy"]
+    assert "The style z1" not in finished[2]
+    _, stderr = run_script("causalpll", *FLAGS, "--set=reconstruction_weight=0", cwd=tmp_path)
+    assert "The style z1 is dead" in stderr
 
 
 def test_the_same_command_reports_the_finished_run(finished):
@@ -94,10 +104,12 @@ def test_several_seeds_on_a_saved_mask(finished, tmp_path):
 
 def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
     flags = ["--dataset=digits", "--tau=8", "--preset=best", "--epochs=1", "--set=landmarks=300"]
+    flags += ["--set=kernel_share=0.9"]
     run_script("causalpll", *flags, cwd=tmp_path)
     (folder,) = tmp_path.glob("runs/tandem-digits-*")
     own, other = (json.loads((at / "metrics.json").read_text()) for at in (folder, finished[0]))
     assert own["test_accuracy"] > 0.9
+    assert (len(own["config"]["backbone_widths"]), own["config"]["flip"]) == (5, False)
     assert own["mask_digest"] == other["mask_digest"]
 
 

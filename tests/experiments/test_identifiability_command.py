@@ -17,7 +17,9 @@ def test_known_factors(tmp_path):
     for name, own in metrics["models"].items():
         assert own["mcc"] == pytest.approx(sum(seed["mcc"] for seed in own["seeds"]) / 2)
         assert f"{own['mcc']:.3f}" in stdout
-        assert own["seeds"][0]["conditions"]["distinct_variance_ratios"] == (name != "vae")
+        assert own["affine_mcc"] > own["mcc"] - 0.05
+        assert (own["seeds"][0]["conditions"]["smallest_ratio_gap"] > 0) == (name != "vae")
+    assert all(f"{metrics['floors'][name]['mcc']:.3f}" in stdout for name in ("pca", "fastica"))
     assert metrics["models"]["causalpll_no_ratio"]["seeds"][0]["config"]["z2_size"] == 2
     assert (tmp_path / "factors.png").read_bytes().startswith(b"\x89PNG")
 

@@ -71,3 +71,13 @@ def test_soft_evidence_on_worked_values():
     logits, evidence = jnp.log(jnp.array([0.5, 0.3, 0.2])), jnp.log(jnp.array([0.2, 1.0, 0.0]))
     np.testing.assert_allclose(losses.evidence_posterior(logits, evidence), [0.25, 0.75, 0], 1e-6)
     assert losses.evidence_loss(logits, evidence) == pytest.approx(-np.log(0.4))
+
+
+def test_noise_evidence_is_the_likelihood_of_each_set():
+    logits = np.random.default_rng(0).normal(size=(4, 4)).astype("f4")
+    masks = (np.arange(1, 16)[:, None] >> np.arange(4)) % 2 > 0
+    chances = np.where(masks[:, None], 1 / (1 + np.exp(-logits)), 1 / (1 + np.exp(logits)))
+    expected = masks * np.where(np.eye(4), 1, chances).prod(axis=2)
+    likelihoods = np.exp(losses.noise_evidence(masks, logits))
+    np.testing.assert_allclose(likelihoods, expected, rtol=1e-5)
+    np.testing.assert_allclose(likelihoods.sum(axis=0), 1, rtol=1e-5)

@@ -54,7 +54,7 @@ def test_the_loss_is_the_weighted_sum_of_the_logged_terms():
     terms = ["reconstruction", "candidate_reconstruction", "kl_z1", "kl_z2", "non_candidate"]
     weights = dict(zip([*terms, "consistency", "variance_ratio"], range(2, 9), strict=True))
     settings = SMALL | {f"{name}_weight": weight for name, weight in weights.items()}
-    settings |= {"epochs": 80, "consistency_ramp": 0.25}
+    settings |= {"epochs": 80, "consistency_ramp": 0.25, "reconstruction_size": None}
     history = pll_jax.fit(blobs(), "causalpll", settings=settings, progress=False).history
     assert history.keys() == {"loss", *weights}
     total = sum(weight * history[name] for name, weight in weights.items())

@@ -34,6 +34,8 @@ WEIGHTS = {
     "non_candidate": 11,
     "consistency": 13,
     "variance_ratio": 17,
+    "set": 19,
+    "z2_reconstruction": 23,
 }
 # Each label off the set explains a row less than half as well as the best one does.
 LIKELIHOOD = np.where(MASK, [0.9, 0.6, 0.8, 0.7], [0.05, 0.2, 0.1, 0.25]).astype("f4")
@@ -75,7 +77,13 @@ def omega(variances, form):
 
 
 def equation_7(params, epsilon_2, gumbel, epsilon_1, *, pixels, form):
-    """CausalPLL's terms for each row. Only the first of the R draws enters the ELBO."""
+    """CausalPLL's terms for each row, and ours. Only the first of the R draws enters the ELBO."""
+
+    def likelihood(decoded, noise):
+        if pixels:
+            return bce(X, expit(decoded))
+        return -stats.norm(decoded, deviation(noise["noise_log_var"])).logpdf(X).sum(1)
+
     nets = params["networks"]
     mean_2, deviation_2 = gaussian(nets["encoder_1"], X)
     draws = mean_2 + deviation_2 * epsilon_2.swapaxes(0, 1)
@@ -83,15 +91,17 @@ def equation_7(params, epsilon_2, gumbel, epsilon_1, *, pixels, form):
     y = np.eye(4)[np.argmax(MASK * h[0] * np.exp(gumbel), axis=1)]
     mean_1, deviation_1 = gaussian(nets["encoder_2"], z2, y)
     decoded = mlp(nets["decoder"], mean_1 + deviation_1 * epsilon_1, y)
-    if pixels:
-        reconstruction = bce(X, expit(decoded))
-    else:
-        reconstruction = -stats.norm(decoded, deviation(params["noise_log_var"])).logpdf(X).sum(1)
+    classmates = (y @ y.T) * (1 - np.eye(len(y)))
+    class_means = classmates @ mean_1 / classmates.sum(axis=1, keepdims=True).clip(min=1)
+    chances = h[0] ** (-np.log((MASK.sum(axis=1).mean() - 1) / 3) / 5) * np.exp(-1e-4)
     means, deviations = gaussian(nets["encoder_1"], params["pseudo_inputs"])
     by_component = stats.norm(means, deviations).logpdf(z2[:, None]).sum(axis=2)
     log_prior = logsumexp(by_component, axis=1) - np.log(len(means))
     return {
-        "reconstruction": reconstruction,
+        "reconstruction": likelihood(decoded, params),
+        "z2_reconstruction": likelihood(mlp(nets["z2_decoder"], z2), params.get("z2_noise")),
+        "class_in_z1": np.sum(mean_1 * class_means, axis=1) / 2,
+        "set": bce(MASK, chances),
         "candidate_reconstruction": bce(MASK, expit(mlp(nets["transition"], X, y))),
         "kl_z1": np.sum((deviation_1**2 + mean_1**2 - 1) / 2 - np.log(deviation_1), axis=1),
         "kl_z2": stats.norm(mean_2, deviation_2).logpdf(z2).sum(axis=1) - log_prior,
@@ -107,6 +117,7 @@ def equation_7(params, epsilon_2, gumbel, epsilon_1, *, pixels, form):
 def test_causalplls_objective_is_equation_7(task, form):
     settings = {f"{name}_weight": weight for name, weight in WEIGHTS.items()}
     settings |= {"input_dropout": 0, "hidden_dropout": 0, "variance_ratio_form": form}
+    settings["reconstruction_size"] = 4 * X.shape[1]
     context = context_of(causalpll, task, encoder_1_hidden=5, decoder_hidden=6, **settings)
     state, batch = random_state(causalpll, context), batch_of(causalpll, context)
     _, z2_key, y_key, z1_key, _ = jax.random.split(KEY, 5)
@@ -121,6 +132,7 @@ def test_causalplls_objective_is_equation_7(task, form):
     for step, ramp in ((10, 0.2), (80, 1)):
         loss, (_, _, info) = objective(state["params"], state, KEY, batch, context.at(step))
         weights = WEIGHTS | {"consistency": ramp * WEIGHTS["consistency"]}
+        weights |= {"reconstruction": 4 * 2, "class_in_z1": 5 * (4 * 2 - 1)}
         total = sum(weights[name] * term for name, term in terms.items())
         assert_trees_close((loss, info), (total, {"loss": total, **terms}))
 

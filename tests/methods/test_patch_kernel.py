@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 import pll_jax
 from pll_jax import Dataset, InputError
 from pll_jax.data import temperature_candidates, uniform_candidates
+from pll_jax.losses import set_loss
 from pll_jax.methods import patch_kernel
 from pll_jax.methods._shared import patches
 from tests.helpers import blobs
@@ -61,23 +62,23 @@ def test_most_filters_find_the_pattern_that_most_patches_share():
 def test_the_set_loss_is_the_likelihood_of_the_temperature_generator():
     logits, mask = np.log([[0.64, 0.36]]), np.array([[True, False]])
     worked = -np.log(0.8 * (1 - 0.6))
-    assert patch_kernel.set_loss(logits, mask, 0.5) == pytest.approx(worked, abs=1e-3)
+    assert set_loss(logits, mask, exponent=0.5) == pytest.approx(worked, abs=1e-3)
     # Sets that were drawn from logits favour these logits over another row's.
     logits = 5 * np.random.default_rng(0).normal(size=(2000, 6))
     mask = temperature_candidates(logits, logits.argmax(axis=1), tau=8)
-    own, other = (patch_kernel.set_loss(z, mask, 1 / 8).mean() for z in (logits, logits[::-1]))
+    own, other = (set_loss(z, mask, exponent=1 / 8).mean() for z in (logits, logits[::-1]))
     assert own < 0.7 * other
 
 
 def test_the_set_loss_is_finite_for_a_certain_and_wrong_prediction():
     logits, mask = np.array([[1e4, -1e4]]), np.array([[False, True]])
-    value, gradient = jax.value_and_grad(lambda z: patch_kernel.set_loss(z, mask, 0.1)[0])(logits)
+    value, gradient = jax.value_and_grad(lambda z: set_loss(z, mask, exponent=0.1)[0])(logits)
     assert np.isfinite([value, *gradient[0]]).all()
 
 
 def test_the_exponent_gives_the_rate_of_wrong_candidates():
     mask = np.array([[1, 1, 0, 0, 0], [1, 1, 1, 1, 0]], bool)
-    assert np.exp(-3 * patch_kernel.set_exponent(mask, 3)) == pytest.approx(0.5)
+    assert np.exp(-3 * patch_kernel.set_exponent(mask.mean(axis=0), 3)) == pytest.approx(0.5)
 
 
 def test_the_solution_matches_scipy_on_the_plain_objective():

@@ -25,6 +25,14 @@ def test_mcc_is_that_of_the_best_of_all_matchings(seed):
     assert mcc(FACTORS, codes) == pytest.approx(best)
 
 
+def test_the_affine_score_forgives_a_rotation_but_not_noise():
+    rotated = FACTORS @ np.linalg.qr(RNG.normal(size=(3, 3)))[0] + 4
+    assert mcc(FACTORS, rotated) < 0.95
+    assert mcc(FACTORS, rotated, affine=True) == pytest.approx(1)
+    # Scored on the rows that it was fitted on, so many codes would reach 0.9.
+    assert mcc(FACTORS, RNG.normal(size=(200, 80)), affine=True) < 0.3
+
+
 @pytest.mark.parametrize("codes", [FACTORS[:, :2], FACTORS[1:], FACTORS[:, 0], FACTORS * np.nan])
 def test_mcc_refuses_codes_that_do_not_fit(codes):
     with pytest.raises(InputError, match="codes"):
@@ -33,11 +41,13 @@ def test_mcc_refuses_codes_that_do_not_fit(codes):
 
 def test_conditions_on_worked_values():
     log_vars = np.array([[0, 0, 0], [1, 1, 2], [0, 0.3, 1]])
-    met = conditions(log_vars, [np.eye(3, 4), np.eye(4)])
+    met = conditions(log_vars, [np.eye(3, 4), np.eye(4)], log_vars / 3)
+    assert met["untrained_ratio_gap"] == pytest.approx(0.1)
+    assert not conditions(log_vars, [], log_vars / 1.5)["distinct_variance_ratios"]
     assert met["smallest_ratio_gap"] == pytest.approx(0.3)
     assert (met["distinct_variance_ratios"], met["injective_decoder"]) == (True, True)
     for kernels in ([np.eye(3, 2), np.eye(2, 9)], [np.ones((3, 9))]):
-        unmet = conditions(log_vars[:2], kernels)
+        unmet = conditions(log_vars[:2], kernels, 0 * log_vars)
         assert (unmet["distinct_variance_ratios"], unmet["injective_decoder"]) == (False, False)
 
 

@@ -67,7 +67,8 @@ def files(folder):
 def test_a_seed_gives_the_model_that_it_gave(title, data, expected):
     if title not in ALWAYS and not os.environ.get("PLL_JAX_ALL_METHODS"):
         pytest.skip("PLL_JAX_ALL_METHODS is not set")
-    assert_as_released(write_runs.fit(data, title), data, expected[title])
+    earlier = {"reconstruction_size": None} if title == "causalpll" else {}
+    assert_as_released(write_runs.fit(data, title, earlier), data, expected[title])
 
 
 @pytest.mark.parametrize("title", STOPPED)
@@ -94,10 +95,11 @@ def test_a_stopped_cross_validation_goes_on(stage, points_done, folder, data, ex
     assert_close(result.logits, expected["logits"])
 
 
-def test_a_stopped_experiment_is_found_in_its_default_folder(folder, data, expected):
+@pytest.mark.parametrize("flag", ["--output_dir={}", "--set=reconstruction_size=none"])
+def test_a_stopped_experiment_goes_on(flag, folder, data, expected):
     before = set((folder / "runs").iterdir())
     (run,) = folder.glob("runs/causalpll-*")
-    _, stderr = run_script("causalpll", *write_runs.EXPERIMENT, cwd=folder)
+    _, stderr = run_script("causalpll", *write_runs.EXPERIMENT, flag.format(run), cwd=folder)
     assert set((folder / "runs").iterdir()) == before
     assert RESUMING in stderr
     assert "test_accuracy" in json.loads((run / "metrics.json").read_text())

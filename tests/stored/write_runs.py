@@ -73,8 +73,8 @@ def blobs(folder):
     return pll_jax.Dataset(features, mask, labels=labels)
 
 
-def fit(data, title, **options):
-    method, settings = FITS[title]
+def fit(data, title, changes=(), **options):
+    method, settings = FITS[title][0], FITS[title][1] | dict(changes)
     return pll_jax.fit(data, method, settings=settings, seed=SEED, devices=1, **options)
 
 

@@ -54,9 +54,13 @@ def test_the_tables_ask_for_the_papers_experiments():
         c.plan.config.conditional == bool(c.candidates.settings["epsilon"]) for c in synthetic
     )
     assert all(cell.plan.grid == [{}] for cell in work_of("mgpll_2"))
-    assert all(len(cell.plan.grid) == 6 for cell in work_of("mgpll_3"))
-    assert len(work_of("mgpll_3")) == len(work_of("mgpll_4")) == 5 * 6
-    assert len(work_of("causalpll_1")) == 4 * (3 * 3 + 1) * 3
+    assert [len(cell.plan.grid) for cell in work_of("mgpll_3")] == [6] * 5 * 6 + [10] * 3
+    assert len(work_of("mgpll_4")) == 5 * 6
+    assert len(work_of("causalpll_1")) == 4 * (3 * 3 + 1) * 3 + 2 * 4 + 1
+    for table, others in (("causalpll_ablation", "causalpll_1"), ("mgpll_likelihood", "mgpll_2")):
+        cells, shared = work_of(table), {cell.name for cell in work_of(others)}
+        assert len({cell.name for cell in cells}) == len(cells)
+        assert {cell.label for cell in cells if cell.name in shared} == {cells[0].label}
 
 
 def test_published_totals_add_up():
@@ -172,7 +176,7 @@ def test_the_synthetic_table_counts_each_setting_and_draws_the_curves(tmp_path):
     assert (tmp_path / table.figures[0][0]).read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_image_table_judges_comparable_rows_alone(tmp_path):
+def test_the_image_table_judges_every_whole_row(tmp_path):
     def score(cell):
         is_ahead = (cell.plan.name, cell.dataset.name, cell.point["tau"]) == (
             "valen",
@@ -186,9 +190,21 @@ def test_the_image_table_judges_comparable_rows_alone(tmp_path):
     assert row(table, "MNIST", "16", "ours")["VALEN"].mean == pytest.approx(0.96)
     assert row(table, "KMNIST 8,000/2,000", "64")["Source"] == "ours, not comparable"
     assert table.findings[0].endswith(
-        "8 of 9 rows). A baseline is first: VALEN on MNIST at tau = 16."
+        "13 of 14 rows). A baseline is first: VALEN on MNIST at tau = 16."
     )
     assert table.findings[1].startswith("Held")
+
+
+def test_the_ablation_names_the_terms_that_matter(tmp_path):
+    def score(cell):
+        accuracy = 0.9 if cell.plan.config.non_candidate_weight else 0.1
+        latents = dict.fromkeys(["z1_class_accuracy", "z2_class_accuracy"], 0.5)
+        latents |= {"decoded_class_accuracy": 1, "z1_active_units": cell.options.seed}
+        return {"test_accuracy": accuracy + cell.options.seed / 100, "latents": latents}
+
+    table = filled("causalpll_ablation", score, tmp_path)
+    assert row(table, "Without L")["Active units of z1"] == "1.0"
+    assert table.findings[0].endswith("(true of 1 of 8 variants). Less accurate: Without L.")
 
 
 def test_kmnists_test_images_make_a_task_of_their_own(real_data):
