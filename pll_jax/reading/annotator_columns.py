@@ -14,7 +14,7 @@ from pll_jax.reading.sheet import Column, Sheet
 from pll_jax.reading.votes import VoteCells
 
 _NAME = re.compile(
-    r"(annotator|rater|worker|coder|labell?er|grader|judge|expert|observer|reviewer)"
+    r"(annotator|rater|worker|coder|labell?er|grader|judge|expert|observer|reviewer|lf|weak)"
     r"(?: |(?=\d|[a-z]$))(\w+(?: \w+){0,2})"
 )
 _FILLERS = {"label", "labels", "class", "vote", "answer", "choice", "by"}
@@ -72,6 +72,9 @@ def _voters(columns: Sequence[Column]) -> tuple[str, ...]:
 
 
 def _annotator_name(column: Column) -> str | None:
+    parent, _, own = column.name.partition(".")
+    if squeezed(parent) in names.VOTE_LISTS and own and "." not in own:  # An object of voters.
+        return None if names.bare_name(column) in names.OF_VOTES else "voter 1"
     name = " ".join(word for word in words(column.name) if word not in _FILLERS)
     is_other = _ABOUT.search(name) or names.is_named_as_truth(column)
     return name if _NAME.fullmatch(name) and not is_other else None

@@ -10,11 +10,13 @@ from pll_jax._base.text import listed
 from pll_jax.reading import names
 from pll_jax.reading.class_columns import mark_of
 from pll_jax.reading.exports import matching
-from pll_jax.reading.image_lists import is_input
+from pll_jax.reading.image_lists import is_shown
 from pll_jax.reading.items import numbered_items, varying
 from pll_jax.reading.label_sets import separation
 from pll_jax.reading.schema import Schema
 from pll_jax.reading.sheet import Column, Sheet
+
+_NEARLY_ALL = 0.9
 
 
 def with_exported_answer(sheet: Sheet, schema: Schema) -> Schema:
@@ -35,11 +37,11 @@ def with_exported_answer(sheet: Sheet, schema: Schema) -> Schema:
         options = list(filter(_may_be_an_answer, answers))
         if not (options or export.answers):
             choices = list(filter(_may_be_an_answer, free))
-            options = [c for c in choices if separation(c.sample) > 1]
-            options = options or names.named(choices, [*names.CANDIDATES, *names.ANSWERS])
-            options = options or [
-                c for c in choices if not c.is_numeric and 4 * c.count < len(sheet)
-            ]
+            sets = [column for column in choices if separation(column.sample) > 1]
+            named = names.named(choices, [*names.CANDIDATES, *names.ANSWERS])
+            words = [c for c in choices if not c.is_numeric and 4 * c.count < len(sheet)]
+            # Label Studio's templates call their question choice.
+            options = sets or names.named(choices, ["choice"]) or [*dict.fromkeys(named + words)]
         schema = with_answer(sheet, schema, options, items)
     truths = [c for c in matching(sheet.columns, export.truth, schema.labels[0]) if c.sample]
     unused = [column for column in schema.free(sheet) if column in answers]
@@ -51,28 +53,42 @@ def with_answer(
 ) -> Schema:
     if said := [column for column in options if column.name in schema.truth]:
         return schema.opened("truth").giving(candidates=said)  # There are no others.
-    questions = _questions(options)
-    well_filled = [q for q in questions if q[1:] or np.mean(~q[0].is_missing) >= 0.5]
-    questions = sorted(well_filled or questions, key=lambda question: question[0].is_numeric)
+    questions = sorted(_questions(options), key=lambda question: _rank(question[0]))
     # A class's name and its code are one answer.
     codes = [q for q in questions[1:] if np.array_equal(q[0].codes, questions[0][0].codes)]
     if len(questions) - len(codes) == 1:
         role = "indicators" if questions[0][1:] and _is_a_box(questions[0][0]) else "candidates"
         return schema.giving(**{role: questions[0]}).without(code[0] for code in codes)
-    guesses = varying([c for c in schema.free(sheet) if _may_be_an_answer(c)], items)
-    likeliest = questions[0] if questions else sorted(guesses, key=lambda column: column.count)[:1]
-    flag = "indicator_columns" if likeliest[1:] and _is_a_box(likeliest[0]) else "candidates_column"
+    likeliest = [c for q in questions for c in q] or likeliest_answers(sheet, schema, items)
     problem = f"the answer could be {listed(q[0].name for q in questions)}"
     raise DoubtError(
         f"{sheet.path}: {problem if questions else 'found no column of answers'}. Name it in "
         f"--candidates_column. The columns are: {sheet.names()}.",
-        **{flag: ",".join(column.name for column in likeliest)} if likeliest else {},
+        **answer_flags(likeliest),
     )
+
+
+def answer_flags(columns: Sequence[Column]) -> dict[str, str]:
+    """For the first of these, or for all if they are a class's box each."""
+    if columns[2:] and all(map(_is_a_box, columns)):
+        return {"indicator_columns": ",".join(column.name for column in columns)}
+    return {"candidates_column": columns[0].name} if columns else {}
+
+
+def likeliest_answers(sheet: Sheet, schema: Schema, items: np.ndarray) -> list[Column]:
+    """The columns of few labels that differ between an item's rows, the likeliest first."""
+    free = [c for c in schema.free(sheet) if _may_be_an_answer(c) and not names.is_about_a_vote(c)]
+    few = [column for column in free if column.holds_codes and 2 * column.count <= len(sheet)]
+    return sorted(varying(few, items), key=lambda column: (_rank(column), column.count))
+
+
+def _rank(column: Column) -> tuple[bool, bool]:
+    return not {*names.bare_words(column)} & {*names.ANSWERS}, column.is_numeric
 
 
 def _may_be_an_answer(column: Column) -> bool:
     is_remark = names.is_named_as_remarks(column) or "comment" in names.bare_words(column)
-    is_label = not (is_remark or column.is_date or is_input(column)) and column.holds_codes
+    is_label = not (is_remark or column.is_date or is_shown(column))
     return bool(column.sample) and is_label and (column.count > 1 or _is_a_box(column))
 
 
@@ -85,7 +101,8 @@ def _questions(columns: Sequence[Column]) -> list[list[Column]]:
     """A question has one column, or one for each of its buttons or of its numbered labels."""
     boxes = list(filter(_is_a_box, columns))
     marks = [np.array(list(map(mark_of, c.distinct)), bool)[c.codes] for c in boxes]
-    are_radio_buttons = boxes[1:] and np.sum(marks, axis=0).max() == 1
+    ticks = np.sum(marks, axis=0)
+    are_radio_buttons = boxes[1:] and ticks.max() == 1 and ticks.mean() > _NEARLY_ALL
 
     def question(column: Column) -> str:
         parent, _, last = column.name.rpartition(".")

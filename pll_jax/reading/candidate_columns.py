@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.text import counted, folded, listed, squeezed, tidy
@@ -31,6 +31,7 @@ from pll_jax.reading.sheet import Column, Sheet
 _STRONG_HINT = re.compile("^cand|candidate|possib|partial")
 _HINT = re.compile(f"{_STRONG_HINT.pattern}|label|class")
 _NUMBERED = re.compile(r"(cand(idate)?(label)?|(possible)?label|guess)\d+")
+_FIRST_ROWS = 200
 _FEW_CLASSES = 50  # With more, a column that hardly repeats holds titles or codes.
 _KINDS_OF_NAME = 3  # The first kinds of evidence, which rest on a column's name.
 
@@ -78,7 +79,9 @@ class CandidateColumns(NamedTuple):
             layout.separator or "|",
         )
         rows = zip(*(column.cells for column in self.columns), strict=True)
-        return [mark.join(cell for cell in row if cell in kept) + mark for row in rows]
+        # A label that stands twice is two votes, but only one candidate.
+        cells: Any = dict.fromkeys if _STRONG_HINT.search(squeezed(self.columns[0].name)) else list
+        return [mark.join(cell for cell in cells(row) if cell in kept) + mark for row in rows]
 
     @property
     def flags(self) -> dict[str, str]:
@@ -90,6 +93,7 @@ def find_candidates(sheet: Sheet, columns: Sequence[Column]) -> CandidateColumns
     options = next(filter(None, _options_by_evidence(columns)), [])
     if len(options) == 1:
         _ask_about_labels_beside(sheet, options[0], columns)
+        _ask_about_abstentions(sheet, options[0])
         return options[0]
     problem = f"the candidates could be in {' or '.join(map(str, options))}"
     message = (
@@ -110,12 +114,25 @@ def _ask_about_labels_beside(
     if others or _HINT.search(squeezed(column.name)) or column in labels:
         return
     for label in labels:
-        if not label.is_numeric and not labels_in(label.sample) & labels_in(column.sample):
+        is_numbered = label.is_numeric and label.count == len(labels_in(column.sample))
+        if not (is_numbered or labels_in(label.sample) & labels_in(column.sample)):
             raise DoubtError(
                 f"{sheet.path}: the candidates could be in column {label.name} or column "
                 f"{column.name}. Name theirs in --candidates_column.",
                 candidates_column=label.name,
             )
+
+
+def _ask_about_abstentions(sheet: Sheet, found: CandidateColumns) -> None:
+    """-1 may say no, or mark a row without labels. Beside a 0 in one row, it does neither."""
+    rows = zip(*(column.cells_at(slice(_FIRST_ROWS)) for column in found.columns), strict=True)
+    if found.are_indicators and any({"-1", "0"} <= set(map(tidy, row)) for row in rows):
+        raise DoubtError(
+            f"{sheet.path}: the {found} may be voters who abstain with -1. Name them in "
+            "--annotator_columns, or in --indicator_columns if they are classes.",
+            annotator_columns=found.flags["indicator_columns"],
+            abstain="-1",
+        )
 
 
 def has_named_candidates(columns: Sequence[Column]) -> bool:

@@ -63,7 +63,8 @@ def read_file(rows: Rows, layout: Layout, *, pretrained: bool = False) -> Traini
         given = [rows] if isinstance(rows, str | os.PathLike) else rows
         besides = [layout.votes, layout.corrections]
         paths = [_table_in(p, besides) if p.is_dir() else p for p in map(_existing, given)]
-        said = [*layout.label_columns, *layout.text_columns, layout.worker_column or ""]
+        said = [*layout.candidates_column, *layout.indicator_columns, *layout.annotator_columns]
+        said += [*layout.text_columns, layout.worker_column or ""]
         content = _contents(paths, layout, names.CANDIDATES | {"id", *map(squeezed, said)} - {""})
     votes = _vote_file(layout)
     if isinstance(content, Sheet):
@@ -214,7 +215,9 @@ def _filled_sheet(frame: pd.DataFrame, name: Path, layout: Layout) -> Sheet:
 
 
 def _unfolded_sheet(frame: pd.DataFrame, name: Path, layout: Layout) -> Sheet:
-    frame = unfolded(name, frame, set(map(squeezed, layout.label_columns)))
+    frame = unfolded(
+        name, frame, {*map(squeezed, [*layout.candidates_column, layout.worker_column or ""])}
+    )
     require_at_most(name, frame.size, MOST_CELLS, "cells")
     return sheet_of(frame, name)
 

@@ -15,9 +15,10 @@ from pll_jax._base.errors import InputError
 from pll_jax._base.text import folded
 from pll_jax.data.sources.locations import walk
 from pll_jax.reading.formats.images import SUFFIXES, Place, common_shape, read_images, white_of
-from pll_jax.reading.sheet import Column, Sheet
+from pll_jax.reading.sheet import Column, Sheet, as_texts
 
 _LARGEST_FOR_PIXELS = 32
+_FEW = 8  # So few sentences are more likely the names of classes.
 # A web address, one in a bucket, or a path on Label Studio's server, without any query.
 _SERVED = re.compile(r"(?:.*/local-files/\?d=|\w+://[^/]*/|/?(?:data/)?upload/)([^?#]+).*")
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts it before an uploaded name.
@@ -31,6 +32,16 @@ def names_images(column: Column) -> bool:
 def is_input(column: Column) -> bool:
     """Whether it holds what annotators look at: photos or free text."""
     return names_images(column) or column.is_free_text
+
+
+def is_shown(column: Column) -> bool:
+    """`is_input`, even where each photo or text stands in many rows."""
+    distinct = Column(column.name, as_texts(list(dict.fromkeys(column.sample))))
+    return (
+        not column.is_numeric
+        and is_input(distinct)
+        and (distinct.count > _FEW or column.is_free_text or names_images(column))
+    )
 
 
 def _as_path(cell: str) -> str:

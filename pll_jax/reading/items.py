@@ -22,13 +22,12 @@ from pll_jax.reading.votes import VoteCells, labels_at, voters_in
 
 def with_a_row_a_vote(sheet: Sheet, schema: Schema) -> tuple[Sheet, Schema]:
     """Where the voters of an item are listed in one cell, and their votes in another."""
-    options = sheet.named(schema.worker) or names.named(
-        schema.free(sheet), [*names.WORKER_LISTS, *names.SURE_WORKERS]
-    )
-    for worker in (c for c in options if any(row[1:] for row in split_cells(c.distinct))):
+    free = schema.free(sheet)
+    options = names.sure_workers(free) + names.named(free, [*names.WORKER_LISTS, *names.WORKERS])
+    for worker in filter(_lists_voters, sheet.named(schema.worker) or options):
         lists = {worker: _lists(worker)}
         sizes = np.array(list(map(len, lists[worker])))
-        for column in (c for c in sheet.columns if c is not worker and c.sample):
+        for column in (c for c in sheet.columns if c is not worker and c.sample and not c.is_date):
             own = np.array(list(map(len, rows := _lists(column))))
             is_telling = (own > 0) & ((sizes > 1) | column.sample[0].startswith('["['))
             is_parallel = 2 * (own == sizes)[is_telling].sum() > is_telling.sum()
@@ -50,6 +49,13 @@ def with_a_row_a_vote(sheet: Sheet, schema: Schema) -> tuple[Sheet, Schema]:
             columns = [Column(column.name, as_texts(own)) for column, own in cells.items()]
             return long.with_columns(*columns), schema.giving(worker=[worker])
     return sheet, schema
+
+
+def _lists_voters(column: Column) -> bool:
+    """Unless the column's name is a plural, ``Doe, Jane`` is one voter."""
+    is_plural = column.name.lower().endswith("s")
+    cells = [c for c in column.distinct if is_plural or ", " not in c or c.startswith("[")]
+    return any(row[1:] for row in split_cells(cells))
 
 
 def _lists(column: Column) -> list[list[str]]:
@@ -76,7 +82,7 @@ def without_void_votes(sheet: Sheet, schema: Schema) -> Sheet:
     for name, pattern in (*schema.export.void.items(), *others.items()):
         if column := sheet.find(name):
             hits = np.array([bool(re.fullmatch(pattern, c, re.I)) for c in column.distinct])
-            is_void |= hits[column.codes]
+            is_void |= hits[column.codes] & ~column.is_missing
     if not is_void.any():
         return sheet
     sheet.notes.append(f"Left out {counted(int(is_void.sum()), 'rejected or skipped answer')}.")

@@ -84,10 +84,6 @@ class Layout:
         if self.annotator_columns and self.worker_column:
             raise InputError("Give annotator_columns or worker_column, not both.")
 
-    @property
-    def label_columns(self) -> list[str]:
-        return [*self.candidates_column, *self.indicator_columns, *self.annotator_columns]
-
     def encoder_for(self, given: str | None, methods: Sequence[object]) -> str:
         """Unless one is `given`, ``auto`` has an encoder, and named methods learn from pixels."""
         if given is not None:

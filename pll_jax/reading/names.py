@@ -40,7 +40,9 @@ TARGETS = LABELS | TRUTH_WORDS | {"y"}
 OF_VOTES = {*ITEMS, *WORKERS, *ANSWERS, "id"}
 
 # What a tool, or a list of nested objects, puts before a column's own name.
-_PREFIX = re.compile(rf"^(input|output|assignment|data|({_ANSWERS})s?)[.:](?=.)", re.IGNORECASE)
+_PREFIX = re.compile(
+    rf"^(input|output|assignment|data|({_ANSWERS})s?|({_SURE})s)[.:](?=.)", re.IGNORECASE
+)
 _TRUTH = re.compile(
     r"(true|gt|(ground )?truth|groundtruth) .+|.+ (true|gt|truth)|(ground)?truth|gt"
     r"|(true|gold(en)?|actual|correct|real|verified) ?(label|class|species|category|answer)"
@@ -49,11 +51,11 @@ _ABOUT_A_VOTE = {"id", "ids", "time", "timestamp", "date", "seconds", "duration"
 _ABOUT_A_VOTE |= {"comment", "trust", "status", "assignment", "worker", "annotator", "rater"}
 _ABOUT_A_VOTE |= {"unnamed", "at", "elapsed", "index"}
 _FROM_VOTES = re.compile(
-    r"\b(soft|majority|consensus|(dis)?agreement|entropy|confidence|split|pred(ict\w+)?|lead time"
-    r"|(hard|aggregated?) label|(label|class) (counts?|counter|dist\w*|prob\w*)"
-    r"|votes?|annotations?|annotators?|judge?ments?|raters?)\b"
+    r"\b(majority|consensus|(dis)?agreement|confidence|^split$|pred(ict\w+)?|lead time"
+    r"|(soft|hard|aggregated?) labels?|(label|class) (counts?|counter|dist\w*|prob\w*|entropy)"
+    r"|^(count|total)$|votes?|annotations?|annotators?|judge?ments?|raters?)\b"
 )
-_REMARKS = {"note", "notes", "remark", "remarks", "comments", "feedback", "reason"}
+_REMARKS = {"note", "notes", "remark", "remarks", "comments", "feedback"}
 
 
 def bare_words(column: Column) -> list[str]:

@@ -49,7 +49,13 @@ def read_new_rows(
         sheet, schema, votes = by_item(sheet, schema, layout, class_names or ())
     features, used, images = _features(sheet, layout, source, expected)
     others = [column for column in sheet.columns if column not in used]
-    ids = [*sheet.named(schema.id), *roles.find_ids(sheet, others), *images, None]
+    ids = [
+        *sheet.named(schema.id),
+        *sheet.parts(source.get("id") or ""),
+        *roles.find_ids(sheet, others),
+        *images,
+        None,
+    ]
     mask = annotations = None
     if class_names is None:
         if schema.labels or schema.annotators:
@@ -91,7 +97,11 @@ def _schema(
     sheet, schema = described(sheet, said, also=[*inputs, *source.get("candidates", ())])
     if not schema.id and all(map(sheet.find, (source.get("id") or "").split(","))):
         sheet, _ = with_joint_id(sheet, source["id"])
-    schema = schema.giving(features=present(*inputs), id=present(source.get("id")))
+    ids, item = present(source.get("id")), present(*source.get("item", ()))
+    is_whole = len(item) == len(source.get("item", ())) and not layout.id_column
+    # An id that never repeats may number the votes, and so must not decide the item.
+    schema = schema.giving(features=present(*inputs), id=[c for c in ids if not c.is_distinct])
+    schema = schema.giving(item=item * (is_whole and not any(c.is_distinct for c in item)))
     if not (schema.labels or schema.annotators) and "annotators" in source:
         schema = schema.giving(
             annotators=present(*source["annotators"]) or find_annotators(sheet.columns)

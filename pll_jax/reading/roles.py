@@ -98,7 +98,9 @@ def with_inputs(sheet: Sheet, schema: Schema, *, has_votes: bool, pretrained: bo
     """Fills in the id, the photos and the free text. What stays free is an ordinary feature."""
     said, own_id = sheet.named(schema.features), sheet.named(schema.id)
     if pretrained:
-        options = [c for c in said or schema.free(sheet) if c.name not in schema.categorical]
+        options = [
+            c for c in said or schema.free(sheet) + own_id if c.name not in schema.categorical
+        ]
         texts = dict.fromkeys([*schema.texts, *(c.name for c in options if holds_text(c))])
         schema = dataclasses.replace(schema, texts=tuple(texts))
     free = schema.free(sheet)

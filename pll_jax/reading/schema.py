@@ -93,7 +93,7 @@ class Schema:
         """What a model keeps of it, to read new rows. A key appears only where it has an effect."""
         labels = {"candidates": list(self.labels), "indicators": bool(self.indicators)}
         optional = {"annotators": list(self.annotators), "joined": bool(self.item)}
-        optional |= {"worker": next(iter(self.worker), None)}
+        optional |= {"worker": next(iter(self.worker), None), "item": list(self.item)}
         first = {role: next(iter(getattr(self, role)), None) for role in ("id", "images")}
         return first | (labels if self.labels else {}) | {k: v for k, v in optional.items() if v}
 

@@ -1,6 +1,5 @@
 """Whether a table's rows are items or votes, and for votes, the voter, the answer and the item."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Sequence
@@ -10,9 +9,13 @@ import numpy as np
 from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.text import listed
 from pll_jax.reading import names
-from pll_jax.reading.answers import with_answer, with_exported_answer
-from pll_jax.reading.candidate_columns import find_candidates
-from pll_jax.reading.image_lists import is_input
+from pll_jax.reading.answers import (
+    answer_flags,
+    likeliest_answers,
+    with_answer,
+    with_exported_answer,
+)
+from pll_jax.reading.image_lists import is_shown, names_images
 from pll_jax.reading.items import first_rows, numbered_items, varying, with_a_row_a_vote
 from pll_jax.reading.label_sets import labels_in
 from pll_jax.reading.schema import Schema
@@ -35,14 +38,15 @@ def with_shape(sheet: Sheet, schema: Schema, *, is_id_said: bool) -> tuple[Sheet
     sure = sheet.named(schema.worker) or names.sure_workers(free)[:1]
     voter = next(iter(sure + names.named(free, names.WORKERS)), None)
     rest = [column for column in free if column is not voter]
-    answers = sheet.named(schema.labels) or _named_answers(sheet, schema, rest, is_sure=bool(sure))
+    answers = sheet.named(schema.labels) or sheet.named(schema.truth) + _named_answers(rest)
     rest = [column for column in rest if column not in answers]
     inputs = sheet.named(schema.features) or sheet.named(schema.named_inputs) + _inputs(
         rest, voter, sure
     )
     ids = sheet.named(schema.id) or _ids(rest, voter)
     if sheet.paths[1:] and answers:
-        sheet, schema = _across_files(sheet, schema, ids[:1], inputs * (not is_id_said), voter)
+        own = [column for column in ids if is_id_said or not is_shown(column)][:1]
+        sheet, schema = _across_files(sheet, schema, own, inputs * (not is_id_said), voter)
         voter = next(iter(sheet.named(schema.worker)), voter)
 
     key: list[Column] | None = sheet.named(schema.item or (schema.worker and schema.id))
@@ -60,33 +64,25 @@ def likeliest_flags(sheet: Sheet, schema: Schema) -> dict[str, str]:
     """For a table in which nothing says where the labels are."""
     columns = [c for c in schema.free(sheet) if c.count > 1 and not names.is_named_as_truth(c)]
     columns = [c for c in columns if c.holds_codes and not (c.is_distinct or c.is_date)]
-    few = [c for c in columns if 2 * c.count <= len(sheet) and not is_input(c)]
+    few = [c for c in columns if 2 * c.count <= len(sheet) and not is_shown(c)]
     by_count = sorted(columns[-_MOST_COMPARED:], key=lambda column: -column.count)
-    keys, voters = (sheet.named(said) or by_count for said in (schema.id, schema.worker))
-    for key, voter in itertools.product(keys, names.sure_workers(columns) + voters):
-        answers = varying([c for c in few if c is not voter], numbered_items(sheet, [key]))
-        if answers and key is not voter and _are_crossed(sheet, key, voter):
-            return _vote_flags(key, voter, min(answers, key=lambda column: column.count))
+    voters = sheet.named(schema.worker) or names.sure_workers(columns) + by_count
+    pairs = itertools.product(sheet.named(schema.id) or by_count, voters)
+    for key, voter in (pair for pair in pairs if pair[0] is not pair[1]):
+        if _are_crossed(sheet, key, voter):
+            return _vote_flags(sheet, schema, key, voter)
+    if schema.labels or not few:
+        return {}
     labels = {column: labels_in(column.sample) for column in few}
-    last = labels[few[-1]] if few else set()
-    alike = [c.name for c in few if 2 * len(labels[c] & last) > len(labels[c] | last)]
-    return (
-        {"annotator_columns" if alike[1:] else "candidates_column": ",".join(alike)}
-        if alike
-        else {}
-    )
+    last = labels[few[-1]]
+    alike = [c.name for c in few if 2 * len(labels[c] & last) >= len(labels[c] | last)]
+    return {"annotator_columns" if alike[1:] else "candidates_column": ",".join(alike)}
 
 
-def _named_answers(
-    sheet: Sheet, schema: Schema, columns: Sequence[Column], *, is_sure: bool
-) -> list[Column]:
+def _named_answers(columns: Sequence[Column]) -> list[Column]:
     """The columns that would hold the labels, if the rows were votes."""
     columns = [column for column in columns if not names.is_named_as_truth(column)]
-    found = names.named(columns, sorted(names.CANDIDATES)) or names.named(columns, names.ANSWERS)
-    if is_sure and not found:
-        with contextlib.suppress(InputError):
-            found = list(find_candidates(sheet, columns).columns)
-    return sheet.named(schema.truth) + found
+    return names.named(columns, sorted(names.CANDIDATES)) or names.named(columns, names.ANSWERS)
 
 
 def _inputs(
@@ -108,7 +104,7 @@ def _ids(columns: Sequence[Column], voter: Column | None) -> list[Column]:
     if not voter:
         ids = names.named(ids, ["id", *names.ITEMS])
         ids = [c for c in ids if len(columns) == 1 or "id" in names.bare_words(c)]
-    return sorted(ids, key=lambda column: -column.count)
+    return sorted(ids, key=lambda column: (-column.count, is_shown(column)))
 
 
 def _item(
@@ -120,41 +116,45 @@ def _item(
     answers: Sequence[Column],
 ) -> list[Column] | None:
     """The columns that name an item, or None if the rows are no votes."""
-    if not (answers or schema.worker):
+    is_sure = bool(schema.worker or (voter and names.sure_workers([voter])))
+    if not (answers or is_sure):
         return None
     keys = [[column] for column in ids]
     has_own_id = schema.id or any(c.is_distinct and not _numbers_the_votes(c) for c in ids)
-    keys += [inputs] if voter and _are_telling(inputs) and not has_own_id else []
+    if voter and not has_own_id and _are_telling(inputs) and _are_items(sheet, inputs, voter):
+        keys.append(inputs)
     for key in (key for key in keys if not key[0].is_distinct):
         items = numbered_items(sheet, key)
-        repeated = 1 - (items.max() + 1) / len(sheet)
-        if repeated <= (_LEAST_REPEATED if key is inputs and not any(map(is_input, key)) else 0):
-            continue
-        if differing := varying([c for c in inputs if c not in key], items):
+        differing = varying([column for column in inputs if column not in key], items)
+        if not voter:
+            if not differing and varying(answers, items):
+                return key
+        elif not differing:
+            if key is not inputs and (other := _rest_of_id(sheet, key[0], voter, ids)):
+                problem = (
+                    f"{sheet.path}: {key[0].name} and {other.name} seem to name an item together."
+                )
+                raise DoubtError(problem, **_vote_flags(sheet, schema, key[0], voter))
+            return key
+        else:
             doubt = (
                 f"Rows with the same {key[0].name} differ in {listed(c.name for c in differing)}"
             )
-            is_open = voter and repeated >= _LEAST_REPEATED and _are_crossed(sheet, key[0], voter)
-            if voter and not schema.features and (is_open or schema.worker):
+            is_open = is_sure or _are_crossed(sheet, key[0], voter)
+            if not schema.features and is_open and items.max() < (1 - _LEAST_REPEATED) * len(sheet):
                 raise DoubtError(
                     f"{sheet.path}: {doubt}. If each row is a vote by {voter.name}, name the item "
-                    "and the voter, and those columns are left out as with --ignore_columns. "
-                    "If each row is an example, "
-                    f"give --group_column={key[0].name} or name its --feature_columns.",
-                    **_vote_flags(key[0], voter, *answers[:1]),
+                    "and the voter, and those columns are left out as with --ignore_columns. If "
+                    f"each row is an example, give --group_column={key[0].name} or name its "
+                    "--feature_columns.",
+                    **_vote_flags(sheet, schema, key[0], voter),
                 )
-            if voter:
-                sheet.notes.append(f"{doubt}, so they are not joined as votes on one item.")
-                break
-        elif voter:
-            _ask_about_joint_id(sheet, key, [c for c in ids if c not in key], voter)
-            return key
-        elif varying(answers, items):
-            return key
+            sheet.notes.append(f"{doubt}, so they are not joined as votes on one item.")
+            break
     else:  # Each item has one vote.
-        for key in keys if voter else ():
+        for key in (keys or [inputs] * _are_telling(inputs)) if voter else ():
             if schema.worker or (
-                key is not inputs and {*inputs} <= {*key} and not _is_shown(key[0])
+                key is not inputs and {*inputs} <= {*key} and not is_shown(key[0])
             ):
                 return key
     if schema.worker:
@@ -175,10 +175,13 @@ def _as_votes(
             f"{sheet.path}: the feature {mixed[0].name} differs between the votes on one item. "
             "Leave it out, or name all the columns that make an item, as in --id_column=A,B."
         )
-    is_id = len(key) == 1 and names.is_named_as_item(key[0]) and not _is_shown(key[0])
+    is_id = len(key) == 1 and names.is_named_as_item(key[0]) and not is_shown(key[0])
     schema = schema.giving(worker=filter(None, [voter]), item=key, id=key * is_id)
     if not schema.labels:
-        schema = with_answer(sheet, schema, varying(answers, items) or answers, items)
+        # If another column could be the answer, one on which all voters agree is an input.
+        is_doubtful = voter and likeliest_answers(sheet, schema.without(key), items)
+        options = varying(answers, items) or ([] if is_doubtful else answers)
+        schema = with_answer(sheet, schema, options, items)
     others = [c for c in schema.free(sheet) if c not in key and not names.is_named_as_truth(c)]
     idle = [column for column in others if voter and column.count == 1]
     return schema.without(varying(others, items) + idle)
@@ -190,38 +193,39 @@ def _across_files(
     """Each tool numbers its own items, so their `inputs` may be all that files have in common."""
     files = np.asarray(sheet.row_files)
 
-    def is_shared(key: list[Column]) -> bool:
-        items = numbered_items(sheet, key)
-        return bool((files != files[first_rows(items)][items]).mean() >= _LEAST_REPEATED)
+    stems = [path.stem for path in sheet.paths]
+    titles = stems if len(set(stems)) == len(stems) else list(map(str, sheet.paths))
+    by_file = Column("the file's name", as_texts(titles).take(files))
 
-    do_clash = ids and varying(inputs, numbered_items(sheet, ids))
-    keys = [ids + inputs * bool(do_clash), inputs * _are_telling(inputs)]
-    key = max(
-        (key for key in keys if is_shared(key)),
-        key=lambda key: key is keys[1] and bool(do_clash),
-        default=None,
-    )
+    def is_shared(key: list[Column]) -> bool:
+        """In a plain table, a few equal inputs are chance."""
+        items = numbered_items(sheet, key)
+        shared = np.isin(items, items[files != files[first_rows(items)][items]]).mean()
+        if key is inputs and not (schema.export.name or any(map(names_images, key))):
+            return bool(shared > 0.5) and _are_items(sheet, key, voter or by_file)
+        return bool(shared >= _LEAST_REPEATED)
+
+    do_clash = bool(ids and varying(inputs, numbered_items(sheet, ids)))
+    own = ids + inputs * do_clash
+    keys = [own, inputs] if _are_telling(inputs) else [own]
+    key = next(filter(is_shared, keys[::-1] if do_clash else keys), None)
     if key is None:
-        return sheet, schema.giving(item=keys[0] * bool(do_clash and schema.worker))
+        return sheet, schema.giving(item=own * bool(do_clash and schema.worker))
     if not voter or voter.count == 1:
-        stems = [path.stem for path in sheet.paths]
-        titles = stems if len(set(stems)) == len(stems) else list(map(str, sheet.paths))
-        by_file = Column("the file's name", as_texts(titles).take(files))
         sheet, schema = sheet.with_columns(by_file), schema.opened("worker")
         schema = schema.without(filter(None, [voter])).giving(worker=[by_file])
     return sheet, schema.giving(item=key)
 
 
-def _ask_about_joint_id(sheet: Sheet, key: list[Column], ids: list[Column], voter: Column) -> None:
-    """As with a query and a document: under one id alone, different items would be merged."""
-    votes = numbered_items(sheet, [*key, voter])
-    for other in (column for column in ids if not _numbers_the_votes(column)):
+def _rest_of_id(
+    sheet: Sheet, key: Column, voter: Column, others: Sequence[Column]
+) -> Column | None:
+    """As with a query and a document: the column in which a voter's rows under one id differ."""
+    votes = numbered_items(sheet, [key, voter])
+    for other in (c for c in others if c.holds_codes and not _numbers_the_votes(c)):
         if (other.codes != other.codes[first_rows(votes)[votes]]).mean() > _LEAST_REPEATED:
-            raise DoubtError(
-                f"{sheet.path}: {key[0].name} and {other.name} seem to name an item together.",
-                id_column=f"{key[0].name},{other.name}",
-                worker_column=voter.name,
-            )
+            return other
+    return None
 
 
 def _ask_about_unnamed_votes(sheet: Sheet, schema: Schema, answer: Column) -> None:
@@ -229,7 +233,7 @@ def _ask_about_unnamed_votes(sheet: Sheet, schema: Schema, answer: Column) -> No
     columns = [c for c in schema.free(sheet) if c is not answer and not names.is_named_as_truth(c)]
     plain = [column for column in columns if not names.is_about_a_vote(column)]
     ids = [c for c in columns if names.is_named_as_item(c) and not names.named([c], names.WORKERS)]
-    texts = [column for column in plain if _is_shown(column)]
+    texts = [column for column in plain if is_shown(column)]
     by_count = sorted(plain if len(plain) <= 3 else texts, key=lambda column: -column.count)
     for key in sheet.named(schema.id) or ids + by_count:
         if key.is_distinct or not key.holds_codes:
@@ -237,20 +241,26 @@ def _ask_about_unnamed_votes(sheet: Sheet, schema: Schema, answer: Column) -> No
         differing = varying(plain, numbered_items(sheet, [key]))
         if len(differing) > 1 and not {*texts} - {*differing}:
             continue
-        for voter in differing + [column for column in columns if column not in plain]:
+        for voter in differing or columns:
             if voter is not key and voter.holds_codes and _are_crossed(sheet, key, voter):
                 raise DoubtError(
                     f"{sheet.path}: each row looks like a vote, since {key.name} and {voter.name} "
                     "repeat, but not together. If they are features, name them in "
                     "--feature_columns.",
-                    **_vote_flags(key, voter, answer),
+                    **_vote_flags(sheet, schema, key, voter),
                 )
 
 
-def _vote_flags(*columns: Column) -> dict[str, str]:
-    """Of the item, the voter and the answer. A text or a photo must stay a feature."""
-    flags = dict(zip(("id_column", "worker_column", "candidates_column"), columns, strict=False))
-    return {flag: c.name for flag, c in flags.items() if flag != "id_column" or not _is_shown(c)}
+def _vote_flags(sheet: Sheet, schema: Schema, key: Column, voter: Column) -> dict[str, str]:
+    free = [
+        c
+        for c in schema.free(sheet)
+        if c.count < len(sheet) and not names.named([c], names.ANSWERS)
+    ]
+    ids = [key, *filter(None, [_rest_of_id(sheet, key, voter, free)])]
+    answers = likeliest_answers(sheet, schema.without([*ids, voter]), numbered_items(sheet, ids))
+    flags = {"id_column": ",".join(column.name for column in ids), "worker_column": voter.name}
+    return flags | ({} if schema.labels else answer_flags(answers))
 
 
 def _numbers_the_votes(column: Column) -> bool:
@@ -258,15 +268,18 @@ def _numbers_the_votes(column: Column) -> bool:
     return column.is_distinct and (not stem or stem.endswith((*names.ANSWERS, "classification")))
 
 
-def _is_shown(column: Column) -> bool:
-    """Whether it holds photos or text, even if each stands in many rows."""
-    distinct = Column(column.name, as_texts(list(dict.fromkeys(column.sample))))
-    return not column.is_numeric and is_input(distinct)
-
-
 def _are_telling(inputs: Sequence[Column]) -> bool:
     """Whether rows that agree in them can only be about one item."""
-    return any(_is_shown(c) or re.search(r"\d[.,]\d\d", " ".join(c.sample)) for c in inputs)
+    return any(is_shown(c) or re.search(r"\d[.,]\d\d", " ".join(c.sample)) for c in inputs)
+
+
+def _are_items(sheet: Sheet, inputs: list[Column], voter: Column) -> bool:
+    """Whether equal inputs are more than chance. A voter seldom meets an item twice."""
+    items, votes = (numbered_items(sheet, key).max() + 1 for key in (inputs, [*inputs, voter]))
+    most = (1 - _LEAST_REPEATED) * len(sheet)
+    if any(map(is_shown, inputs)):
+        return bool(items <= most or (names.sure_workers([voter]) and items < len(sheet)))
+    return bool(items <= most <= votes)
 
 
 def _are_crossed(sheet: Sheet, first: Column, second: Column) -> bool:

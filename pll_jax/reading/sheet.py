@@ -147,7 +147,7 @@ class Sheet:
         """A nested field or a vector may be named as a whole, and a field by its own name alone."""
         if column := self.find(name):
             return [column]
-        return [column for column in self.columns if _is_part(column.name, name)]
+        return [column for column in self.columns if name and _is_part(column.name, name)]
 
     def named(self, names: Sequence[str]) -> list[Column]:
         return list(

@@ -45,8 +45,10 @@ def read_table(
         sheet, schema, votes = by_item(sheet, schema, splitting)
     schema, found = read_labels(sheet, schema, splitting, votes)
     # Columns of counts that nobody named could as well be annotators' numbered labels.
-    has_votes = bool(found.annotations) and bool(layout.indicator_columns or not schema.indicators)
-    schema = roles.with_truth(sheet, schema, found.sets, has_votes=has_votes)
+    has_votes = bool(found.annotations) and bool(
+        votes or schema.annotators or layout.indicator_columns or not schema.indicators
+    )
+    schema = roles.with_truth(sheet, schema, found.sets, has_votes=bool(found.annotations))
     schema = roles.with_inputs(sheet, schema, has_votes=has_votes, pretrained=pretrained)
     if schema.annotators and not schema.features:
         roles.ask_about_voters(sheet, schema, found.sets, are_said=bool(layout.annotator_columns))

@@ -54,11 +54,7 @@ class VoteCells(NamedTuple):
             )
         positions[is_new] = len(known) + np.arange(len(new))
         names = [*known, *new]
-        annotations = self._annotations(sets.mask, positions, len(names))
-        if sets.counts is not None and len(self.annotators) == 1:  # Its cells list many votes.
-            tallies = np.zeros((self.num_rows, len(names)), int)
-            np.add.at(tallies, (self.rows[:, None], positions), sets.counts)
-            annotations = counted_votes(tallies)
+        annotations = self._annotations(sets, positions, len(names))
         if not layout.single_label and _looks_multi_label(annotations):
             raise InputError(
                 f"The task looks multi-label: for most items, the annotators agree on several "
@@ -78,22 +74,25 @@ class VoteCells(NamedTuple):
         self, layout: Layout, class_names: Sequence[str]
     ) -> tuple[np.ndarray, Annotations]:
         """Each row's union over a model's classes (all of them without a vote), and the votes."""
-        mask = np.zeros((0, len(class_names)), bool)
+        sets = LabelSets(np.zeros((0, 0), bool), [], None, [])
         if self.cells:
-            sets = read_label_sets(
-                self.cells, self._splitting(layout), self.place, class_names, are_votes=True
-            )
-            is_vote = sets.mask.any(axis=1, keepdims=True)
-            mask = over_classes(sets, class_names, self.place) & is_vote
-        annotations = self._annotations(mask, np.arange(len(class_names)), len(class_names))
+            layout = self._splitting(layout)
+            sets = read_label_sets(self.cells, layout, self.place, class_names, are_votes=True)
+            over_classes(sets, class_names, self.place)  # It refuses a label that the model lacks.
+        places = positions_of(sets.class_names, class_names)
+        annotations = self._annotations(sets, places, len(class_names))
         union = union_of(annotations)
         return union | ~union.any(axis=1, keepdims=True), annotations
 
     def _splitting(self, layout: Layout) -> Layout:
         return dataclasses.replace(layout, separator=self.separator or layout.separator)
 
-    def _annotations(self, mask: np.ndarray, classes: np.ndarray, num_classes: int) -> Annotations:
-        entries, labels = np.nonzero(mask)
+    def _annotations(self, sets: LabelSets, classes: np.ndarray, num_classes: int) -> Annotations:
+        if sets.counts is not None and len(self.annotators) == 1:  # Its cells list many votes.
+            tallies = np.zeros((self.num_rows, num_classes), int)
+            np.add.at(tallies, (self.rows[:, None], classes), sets.counts)
+            return counted_votes(tallies)
+        entries, labels = np.nonzero(sets.mask)
         return annotations_of(
             self.rows[entries],
             self.voters[entries],

@@ -171,7 +171,7 @@ def test_learns_the_classes_and_the_direction_of_the_noise():
 def test_the_likelihood_target_learns_the_noise_too():
     noise = fit_on_partners(target="likelihood").label_noise()
     assert noise.argmax(axis=1).tolist() == [1, 2, 3, 0]
-    np.testing.assert_allclose(noise.max(axis=1), 0.7, atol=0.15)
+    assert noise.max(axis=1).min() > 0.6
 
 
 def test_the_unconditional_generator_ignores_the_class():

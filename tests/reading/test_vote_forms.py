@@ -15,7 +15,7 @@ from pll_jax.cli.main import main
 from pll_jax.reading.files import read_examples, read_file
 from pll_jax.reading.layout import Layout
 from pll_jax.reading.survey import survey
-from tests.reading.vote_forms import FORMS, lines
+from tests.reading.vote_forms import FORMS, lines, turk
 
 VOCABULARIES = [["cat", "dog", "fox"], ["0", "1"], ["not sure", "Yes", "no", "très bien"]]
 
@@ -77,6 +77,7 @@ WIDE = VOTES.pivot(index=["item", "text"], columns="worker", values="label").res
         VOTES.rename(columns={"label": "said"}),
         VOTES.assign(mood=np.arange(len(VOTES)) / 7),
         VOTES.assign(item=VOTES.item // 9, query_id=VOTES.item % 9).drop(columns="text"),
+        VOTES.assign(item=VOTES.item // 9, aspect=VOTES.item % 9).drop(columns="text"),
         WIDE,
         WIDE.rename(columns={"w0": "rater1", "w1": "rater2"}),
     ],
@@ -240,3 +241,37 @@ def test_the_cases_of_the_real_data(real_data):
         facts = survey(examples := read_file(path, Layout()))
         assert (facts["num_examples"], facts["num_classes"]) == (60, 3), path
         assert list(examples.features) == ["length", "mass"], path
+
+
+def test_a_comma_in_a_voters_name_makes_no_list(read):
+    table = VOTES.assign(worker=VOTES.worker + ", Jane", label=VOTES.label + ", sure")
+    examples = read(table.assign(date="Jan 5, 2020"))
+    assert (len(examples.annotations.votes), len(examples.class_names)) == (len(VOTES), 3)
+
+
+def test_rows_that_agree_by_chance_stay_apart(read):
+    rng = np.random.default_rng(0)
+    columns = {"price": [1.99, 4.99, 9.99], "user": [*"abcd"], "label": ["buy", "skip"]}
+    table = pd.DataFrame({name: rng.choice(values, 80) for name, values in columns.items()})
+    halves = table.drop(columns="user").groupby(np.arange(80) % 2)
+    for files in (table, {f"{half}.csv": own.to_csv(index=False) for half, own in halves}):
+        assert len(read(files).candidates) == 80
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        {"reason": VOTES.label, "confidence": np.arange(len(VOTES)) % 3},
+        {"label": VOTES.label.where(VOTES.item % 3 == 0), "difficulty": np.arange(len(VOTES)) % 3},
+        {"fluent": VOTES.label == "cat", "relevant": VOTES.label == "dog"},
+    ],
+)
+def test_no_question_of_a_task_is_preferred_silently(read, answers):
+    with pytest.raises(DoubtError, match="the answer could be"):
+        read(turk(VOTES, **answers)[0])
+
+
+def test_a_matrix_of_rules_is_asked_about(read):
+    matrix = pd.DataFrame(np.random.default_rng(0).integers(-1, 2, (40, 4)), columns=[*"pqrs"])
+    with pytest.raises(DoubtError, match="--annotator_columns=p,q,r,s --abstain=-1"):
+        read(matrix)
