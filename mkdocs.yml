@@ -56,6 +56,7 @@ nav:
       - tutorials/papers.md
       - tutorials/jax.md
       - tutorials/study.md
+      - tutorials/terms.md
       - tutorials/own-data.md
       - tutorials/annotators.md
   - How to:

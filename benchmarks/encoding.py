@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits, load_sample_images
 
+from pll_jax.features.encoder_folders import ImageRecipe
 from pll_jax.features.encoders import choose_encoder
 from pll_jax.features.image_encoding import to_square
 from pll_jax.features.published_encoders import DEFAULTS, PUBLISHED, Kind, fetch
@@ -45,7 +46,9 @@ def run_transformers(kind: Kind, seed: int) -> dict[str, float]:
         started = time.perf_counter()
         if kind == "images":
             for paths in _batches(items, kind):
-                pixels = torch.tensor(np.array([to_square(Image.open(path)) for path in paths]))
+                pixels = torch.tensor(
+                    np.array([to_square(Image.open(path), ImageRecipe()) for path in paths])
+                )
                 model(pixels.permute(0, 3, 1, 2) / 255).last_hidden_state.mean(1)
         else:
             for ids in _batches(sorted(tokenizer(items)["input_ids"], key=len), kind):

@@ -21,18 +21,18 @@ def draw_figures(dataset: pll_jax.Dataset, models: list[pll_jax.Model], folder: 
     (model,) = models
     if model.history:
         report.write_history(folder, [model.history])
-    if model.method == "causalpll":  # A preset's method has no latents.
+    if model.has_latents:
         report.plot_interventions(folder / "interventions.png", model, dataset)
         report.plot_latent_tsne(folder / "latent_tsne.png", model, dataset)
     return {}
 
 
 def list_cells() -> list[pll_jax.Cell]:
-    methods = [] if flags.FLAGS.preset == "best" else ["causalpll"]
+    methods = [] if flags.FLAGS.preset == "best" else [f"causalpll={cli.stand_in('causalpll')}"]
     cells = cli.cells(methods, generator="temperature", test_split=True)
     return [dataclasses.replace(cell, describe=draw_figures) for cell in cells]
 
 
 if __name__ == "__main__":
-    cli.define_flags("preset", "curves", dataset="fashion_mnist")
+    cli.define_flags("preset", "curves", "method", dataset="fashion_mnist")
     cli.run_script(lambda: cli.run_experiment(list_cells))

@@ -27,7 +27,7 @@ def list_cells() -> list[pll_jax.Cell]:
 
 if __name__ == "__main__":
     cli.define_flags(
-        *("preset", "curves", "module", "folds", "trials", "budget", "search_folds", "noise"),
+        *("preset", "curves", "folds", "trials", "budget", "search_folds", "noise"),
         dataset="digits",
         methods="proden,sure,plknn",
         criterion="calibrated_loss",

@@ -38,7 +38,7 @@ MOST_STYLES = 1000
 
 
 def define_flags() -> None:
-    cli.define_flags(dataset="factors")
+    cli.define_flags("method", dataset="factors")
     flags.DEFINE_integer("factors", 5, "Latent factors of the synthetic data.", lower_bound=1)
     flags.DEFINE_integer("rows", 20_000, "Its training rows.", lower_bound=10)
     flags.DEFINE_list("models", None, f"Among {', '.join(MODELS)}. On images, two by default.")
@@ -55,14 +55,15 @@ def list_cells() -> list[pll_jax.Cell]:
     )
     for name in names.keys() - MODELS.keys():
         raise pll_jax.InputError(f"Unknown model {name!r}. Choose from: {', '.join(MODELS)}.")
-    given = cli.settings_for("causalpll", "mixture_vae")
+    methods = {"causalpll": cli.stand_in("causalpll"), "mixture_vae": "mixture_vae"}
+    given = cli.settings_for(*(f"{label}={method}" for label, method in methods.items()))
     sizes = equal_sizes() if is_synthetic else {}
     cells = []
-    for task in factor_tasks() if is_synthetic else image_tasks(given):
+    for task in factor_tasks() if is_synthetic else image_tasks(methods):
         for name in names:
             method, fixed = MODELS[name]
             settings = sizes.get(method, {}) | given[method] | fixed
-            cell = task.with_options(method=method, settings=settings, grid=())
+            cell = task.with_options(method=methods[method], settings=settings, grid=())
             cells.append(dataclasses.replace(cell, label=name))
     return cells
 
@@ -121,13 +122,17 @@ def linear_floors(size: int) -> dict[str, Any]:
     return {name: kind(n_components=size, random_state=0) for name, kind in kinds.items()}
 
 
-def image_tasks(given: dict[str, dict]) -> list[pll_jax.Cell]:
-    tasks = cli.cells(list(given), generator="temperature", test_split=True)
+def image_tasks(methods: dict[str, str]) -> list[pll_jax.Cell]:
+    tasks = cli.cells(
+        [f"{label}={method}" for label, method in methods.items()],
+        generator="temperature",
+        test_split=True,
+    )
     dataset = tasks[0].dataset
     if not isinstance(dataset, pll_jax.Dataset) or dataset.features.ndim not in (3, 4):
         raise pll_jax.InputError(f"The intervention score needs images, unlike {dataset.name}.")
     score = functools.partial(score_interventions, dataset)
-    return [dataclasses.replace(task, describe=score) for task in tasks[:: len(given)]]
+    return [dataclasses.replace(task, describe=score) for task in tasks[:: len(methods)]]
 
 
 @functools.cache

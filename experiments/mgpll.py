@@ -21,7 +21,7 @@ ABLATIONS = ["none", "no_advn", "no_advx", "no_g", "no_aux", "cls", "no_denoisin
 
 
 def define_flags() -> None:
-    cli.define_flags("curves", "criterion", dataset="lost", folds=10)
+    cli.define_flags("curves", "criterion", "method", dataset="lost", folds=10)
     flags.DEFINE_enum("objective", None, ["stable", "paper"], "paper: Algorithm 1 as printed.")
     flags.DEFINE_enum(
         "grid",
@@ -53,9 +53,9 @@ def list_cells() -> list[pll_jax.Cell]:
     rule = "training_loss" if FLAGS.grid == "paper" else "calibrated_loss"
     objective = {"objective": FLAGS.objective} if FLAGS.objective else {}
     cells = cli.cells(
-        ["mgpll"],
+        [method := f"mgpll={cli.stand_in('mgpll')}"],
         generator="controlled",
-        settings=cli.settings_for("mgpll")["mgpll"] | objective,
+        settings=cli.settings_for(method)["mgpll"] | objective,
         grid=grids[FLAGS.grid],
         criterion=FLAGS.criterion or rule,
         final_settings={} if FLAGS.ablation == "none" else {"ablation": FLAGS.ablation},

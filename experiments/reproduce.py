@@ -38,6 +38,9 @@ def main() -> None:
         sweep=cli.sweep(),
         datasets=FLAGS.datasets,
         methods=FLAGS.methods,
+        stand_ins={
+            name: own for name in ("causalpll", "mgpll") if (own := cli.stand_in(name)) != name
+        },
         report_only=FLAGS.report_only,
         data_dir=FLAGS.data_dir,
         output_dir=FLAGS.output_dir,

@@ -12,11 +12,16 @@ from ._base.errors import DivergenceError as DivergenceError, InputError as Inpu
 from .data.candidate_encoder import CandidateEncoder as CandidateEncoder
 from .data.dataset import Dataset as Dataset
 from .estimator import PartialLabelClassifier as PartialLabelClassifier
+from .features.encoder_backbones import (
+    encoder_backbone as encoder_backbone,
+    encoder_tokens as encoder_tokens,
+)
 from .fitting.fit import fit as fit
 from .fitting.options import Epoch as Epoch, Options as Options
 from .fitting.scorers import candidate_scorer as candidate_scorer
 from .methods._shared.definition import MethodDefinition as MethodDefinition
 from .methods._shared.own_loss import method_from_loss as method_from_loss
+from .methods._shared.terms import change_terms as change_terms
 from .methods.registry import register_method as register_method
 from .metrics.identifiability import mcc as mcc
 from .models.loading import load_model as load_model

@@ -1,6 +1,7 @@
 """Operations that XLA runs slowly on a CPU. Each has a version for the CPU, and a plain one.
 
-The compiler picks by platform, so a GPU or a TPU gets the plain version.
+The compiler picks by platform, so a GPU or a TPU gets the plain version. `eigh` is the one
+that is slow on those.
 """
 
 import functools
@@ -21,6 +22,28 @@ Draw = Callable[[Callable[..., Array], Array, tuple[int, ...]], Array]
 _GAMMA_BOOST = 8
 # Each place in a kernel adds to the compiled program, and each value of a patch to the memory.
 _MOST_PLACES, _MOST_PATCH_VALUES = 49, 2**24
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """`jnp.linalg.eigh`. An accelerator leaves it to the host: a TPU compiles it very slowly."""
+    if jax.default_backend() == "cpu":
+        return jnp.linalg.eigh(matrix)
+    return _on_host(np.linalg.eigh, matrix, matrix.shape[:1], matrix.shape)
+
+
+def right_singular_vectors(matrix: Array) -> Array:
+    """As rows. An accelerator leaves them to the host, like `eigh`."""
+    if jax.default_backend() == "cpu":
+        return jnp.linalg.svd(matrix, full_matrices=False)[2]
+    shape = (min(matrix.shape), matrix.shape[1])
+    return _on_host(lambda x: np.linalg.svd(x, full_matrices=False)[2:], matrix, shape)[0]
+
+
+def _on_host(function: Callable[..., Any], matrix: Array, *shapes: tuple[int, ...]) -> Any:
+    results = tuple(jax.ShapeDtypeStruct(shape, matrix.dtype) for shape in shapes)
+    return jax.pure_callback(
+        lambda x: tuple(function(np.asarray(x))), results, matrix, vmap_method="sequential"
+    )
 
 
 def hashes_positions() -> bool:

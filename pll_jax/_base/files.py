@@ -66,13 +66,14 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, *, kind: type = dict) -> Any:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Restore it or move it away.") from error
-    if not isinstance(content, dict):
-        raise InputError(f"{path} is damaged: it holds no JSON object. Restore it or move it away.")
+    if not isinstance(content, kind):
+        noun = "object" if kind is dict else "list"
+        raise InputError(f"{path} is damaged: it holds no JSON {noun}. Restore it or move it away.")
     return content
 
 

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from absl import app, flags, logging as absl_logging
 
 from pll_jax._base.errors import DivergenceError, DoubtError, InputError
 from pll_jax._base.interrupts import kept_interrupts
+from pll_jax.cli.flags import GROUPS
 
 _CLOSED_PIPE = 141
 
@@ -25,7 +27,7 @@ def run(main: Callable[[], None]) -> None:
             logging.getLogger().setLevel(logging.ERROR)
             absl_logging.set_verbosity(absl_logging.ERROR)
         interrupted = "Interrupted. The same command goes on from the last checkpoint."
-        with reporting(["python", *sys.orig_argv[1:]], interrupted=interrupted):
+        with reporting(sys.orig_argv, interrupted=interrupted):
             main()
 
     app.run(guarded, flags_parser=_parse)
@@ -76,7 +78,27 @@ def leaving_at_once() -> Iterator[None]:
         os._exit(status if isinstance(status, int) else 1)
 
 
+def _help() -> str:
+    """absl's own lists the flags by the alphabet."""
+    defined = {flag.name: flag for flag in flags.FLAGS.get_key_flags_for_module(sys.argv[0])}
+    own = [name for name in defined if not any(name in group for group in GROUPS.values())]
+    first, *others = GROUPS.items()
+    lines = [(sys.modules["__main__"].__doc__ or "").strip()]
+    for title, group in (first, ("This script", own), *others):
+        shown = [defined[name] for name in group if name in defined]
+        lines += [f"\n{title}:"] * bool(shown)
+        for flag in shown:
+            purpose = flag.help.partition(";\n")[0]  # absl adds a line to a repeated flag's.
+            default = f" (default {flag.default_as_str})" if flag.default else ""
+            text = f"  --{flag.name:<21}{purpose}{default}"
+            lines.append(textwrap.fill(text, 100, subsequent_indent=" " * 25))
+    return "\n".join(lines)
+
+
 def _parse(argv: list[str]) -> list[str]:
+    if {"--help", "-h"} & {*argv}:
+        print(_help())
+        sys.exit()
     try:
         remaining = flags.FLAGS(argv)
     except flags.Error as error:

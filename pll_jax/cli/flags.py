@@ -30,6 +30,7 @@ FLAGS = LAYOUT | {
     "devices": Flag(int, "The most devices to use; all by default."),
     "encoder": Flag(str, "auto, none, a name or a folder: a pretrained model for photos and text."),
     "methods": Flag(list, "The methods, parted by commas. NAME=METHOD names one anew."),
+    "method": Flag(str, "The method of --module to train, if it has several."),
     "folds": Flag(int, "Folds of the cross-validation."),
     "search_folds": Flag(int, "Folds of the search inside each fit (5)."),
     "budget": Flag(int, "The most settings to try. The best few models are added up."),
@@ -63,6 +64,20 @@ FLAGS = LAYOUT | {
     "coordinator": Flag(str, "Several hosts: HOST:PORT of process 0, or auto."),
     "num_processes": Flag(int, "Several hosts: how many processes there are."),
     "process_id": Flag(int, "Several hosts: this one's number, from 0."),
+}
+# How a script's --help groups them. The script's own flags follow the common ones.
+GROUPS = {
+    "Common flags": (
+        *("dataset", "data_dir", "output_dir", "methods", "tau", "preset", "epochs", "seed"),
+        *("seeds", "set"),
+    ),
+    "Candidate sets": ("generator", "q", "p", "r", "epsilon", "partners", "candidates"),
+    "Networks and your own methods": ("backbone", "encoder", "module", "method"),
+    "Searches and studies": (
+        *("sweep", "folds", "trials", "budget", "search_folds", "criterion", "noise", "curves"),
+    ),
+    "Reading your own file": tuple(LAYOUT),
+    "Devices and hosts": ("devices", "coordinator", "num_processes", "process_id"),
 }
 
 

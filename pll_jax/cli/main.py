@@ -2,8 +2,10 @@
 
 import argparse
 import importlib
+import runpy
 import sys
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from pll_jax._base import __version__
@@ -24,6 +26,13 @@ Learns a classifier from examples that each have a few possible labels, and find
   pll-jax review model
   pll-jax predict model new.csv
   pll-jax evaluate birds.csv --methods=proden,sure,mgpll"""
+_SCRIPTS = {
+    "causalpll": "Trains CausalPLL on a data set, and draws its latents.",
+    "mgpll": "Cross-validates MGPLL.",
+    "compare": "Compares methods on one data set.",
+    "reproduce": "Rebuilds the papers' tables.",
+    "identifiability": "Measures how well the VAEs recover known factors.",
+}
 _USING_JAX = {"fit", "predict", "evaluate"}
 _TRAINING = ("output_dir", "budget", "noise", "seed", "epochs", "set", "devices", "encoder")
 # The options that predict lacks, since the model has settled them.
@@ -45,6 +54,12 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> None:
     argv = sys.argv[1:] if argv is None else argv
+    if argv and argv[0] in _SCRIPTS:
+        # By its path, since a folder of the user's may hide the package experiments.
+        sys.argv = ["", *argv[1:]]
+        runpy.run_path(
+            str(Path(__file__).parents[2] / "experiments" / f"{argv[0]}.py"), run_name="__main__"
+        )
     with command.reporting(["pll-jax", *argv], interrupted="Interrupted."):
         arguments = _parser().parse_args(argv)
         if arguments.command in _USING_JAX:
@@ -114,6 +129,8 @@ def _parser() -> argparse.ArgumentParser:
     sample.add_argument("file", help="The CSV file to write.")
     sample.add_argument("--rows", type=int, default=300, help="How many birds (300).")
     sample.add_argument("--seed", type=int, default=0, help="Another seed gives other birds.")
+    for name, text in _SCRIPTS.items():
+        add(name, f"{text} It is python -m experiments.{name}.")
     return parser
 
 

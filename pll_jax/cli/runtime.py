@@ -19,6 +19,8 @@ _MOST_CACHE_BYTES = 10**9
 
 
 def start() -> None:
+    # By default each process takes most of a GPU's memory, so a second one would find none.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     keep_compiled_programs()
     if not jax.distributed.is_initialized():
         split_cpu()

@@ -22,6 +22,7 @@ _COMMON = (
     "set",
     "sweep",
     "devices",
+    "module",
 )
 _GENERATORS = ("candidates", "generator", "tau", "q", "p", "r", "epsilon", "partners")
 _DEFINE: dict[Any, Callable[..., Any]] = {

@@ -38,8 +38,11 @@ def settings() -> dict[str, Any]:
 
 
 def settings_for(*methods: str) -> dict[str, dict[str, Any]]:
-    """Those `settings` by method. One without a method's name goes to all that have it."""
-    return planning.settings_by_method({method: method for method in methods}, settings())
+    """Those `settings` by method. One without a method's name goes to all that have it.
+
+    A method may be given as ``NAME=METHOD``.
+    """
+    return planning.settings_by_method(methods_in(methods), settings())
 
 
 def seeds(usual_count: int = 1) -> list[int]:

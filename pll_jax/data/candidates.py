@@ -1,4 +1,8 @@
-"""Generators of synthetic candidate sets. The true label is always a candidate."""
+"""Generators of synthetic candidate sets. The true label is always a candidate.
+
+With a `seed` they check their input and return a NumPy mask. With a JAX `key` they return a JAX
+mask, and work under `jit` and `vmap`; only the number of classes must then be static.
+"""
 
 import math
 import numbers
@@ -10,7 +14,9 @@ from pll_jax._base.errors import InputError
 from pll_jax._base.validation import as_labels, as_seed
 
 
-def temperature_candidates(logits: Any, labels: Any, *, tau: float, seed: int = 0) -> np.ndarray:
+def temperature_candidates(
+    logits: Any, labels: Any, *, tau: float, seed: int = 0, key: Any = None
+) -> Any:
     """CausalPLL, Eq. 8: c is a candidate with probability ``exp((z_c - max z) / tau)``.
 
     Args:
@@ -19,30 +25,37 @@ def temperature_candidates(logits: Any, labels: Any, *, tau: float, seed: int = 
         labels: True class indices, ``[n]``.
         tau: The temperature. Higher values give larger sets.
         seed: Draws the sets.
+        key: A JAX key, which draws them in its place.
 
     Returns:
         A boolean mask, ``[n, C]``.
     """
-    require_parameters(tau=tau)
-    logits, is_true = _logits_and_truth(logits, labels)
-    return _draw(np.exp((logits - logits.max(axis=1, keepdims=True)) / tau), is_true, seed)
+    draws = _Draws(seed, key, tau=tau)
+    logits, is_true = draws.logits_and_truth(logits, labels)
+    chances = draws.xp.exp((logits - logits.max(axis=1, keepdims=True)) / tau)
+    return is_true | (draws.uniform(is_true.shape) < chances)
 
 
-def valen_candidates(logits: Any, labels: Any, *, seed: int = 0) -> np.ndarray:
+def valen_candidates(logits: Any, labels: Any, *, seed: int = 0, key: Any = None) -> Any:
     """VALEN's generator: c is a candidate with probability ``p_c`` over the largest wrong ``p``.
 
     The likeliest wrong label is therefore always a candidate. Arguments and result are those of
     `temperature_candidates`.
     """
-    logits, is_true = _logits_and_truth(logits, labels)
-    wrong = np.where(is_true, logits.min(), logits)
-    return _draw(np.exp(wrong - wrong.max(axis=1, keepdims=True)), is_true, seed)
+    draws = _Draws(seed, key)
+    logits, is_true = draws.logits_and_truth(logits, labels)
+    wrong = draws.xp.where(is_true, logits.min(), logits)
+    chances = draws.xp.exp(wrong - wrong.max(axis=1, keepdims=True))
+    return is_true | (draws.uniform(is_true.shape) < chances)
 
 
-def uniform_candidates(labels: Any, num_classes: int, *, q: float, seed: int = 0) -> np.ndarray:
+def uniform_candidates(
+    labels: Any, num_classes: int, *, q: float, seed: int = 0, key: Any = None
+) -> Any:
     """Makes each wrong label a candidate with probability `q`. Returns a mask, ``[n, C]``."""
-    require_parameters(q=q)
-    return _draw(q, one_hot(as_labels(labels, None, num_classes), num_classes), seed)
+    draws = _Draws(seed, key, q=q)
+    is_true = one_hot(draws.labels(labels, None, num_classes), num_classes)
+    return is_true | (draws.uniform(is_true.shape) < q)
 
 
 def controlled_candidates(
@@ -54,7 +67,8 @@ def controlled_candidates(
     epsilon: float | None = None,
     partners: Any = None,
     seed: int = 0,
-) -> np.ndarray:
+    key: Any = None,
+) -> Any:
     """The (p, r, epsilon) generator of MGPLL: a share `p` of the rows gets `r` wrong labels.
 
     Args:
@@ -66,21 +80,22 @@ def controlled_candidates(
             evenly from the other classes. With None, all are drawn evenly (settings I to III).
         partners: The partner of each class, ``[C]``; by default the next class, cyclically.
         seed: Draws the sets.
+        key: A JAX key, which draws them in its place.
 
     Returns:
         A boolean mask, ``[n, C]``.
     """
-    require_parameters(p=p, r=r, epsilon=epsilon, partners=partners)
-    require_classes(num_classes, r=r, partners=partners)
-    labels, rng = as_labels(labels, None, num_classes), np.random.default_rng(as_seed(seed))
+    draws = _Draws(seed, key, p=p, r=r, epsilon=epsilon, partners=partners)
+    require_classes(num_classes, **draws.known)
+    labels, xp = draws.labels(labels, None, num_classes), draws.xp
     is_true = one_hot(labels, num_classes)
     # The r labels of lowest rank join the set.
-    ranks = np.where(is_true, np.inf, rng.random(is_true.shape))
+    ranks = xp.where(is_true, np.inf, draws.uniform(is_true.shape))
     if epsilon is not None:
-        partner = (labels + 1) % num_classes if partners is None else np.asarray(partners)[labels]
-        is_coupled = rng.random(len(labels)) < epsilon
-        ranks[one_hot(partner, num_classes)] = np.where(is_coupled, -1, 2)
-    is_ambiguous = rng.permutation(len(labels)) < round(p * len(labels))
+        partner = (labels + 1) % num_classes if partners is None else xp.asarray(partners)[labels]
+        is_coupled = draws.uniform((len(labels), 1)) < epsilon
+        ranks = xp.where(one_hot(partner, num_classes), xp.where(is_coupled, -1, 2), ranks)
+    is_ambiguous = draws.permutation(len(labels)) < xp.round(p * len(labels))
     return is_true | (is_ambiguous[:, None] & (ranks.argsort(axis=1).argsort(axis=1) < r))
 
 
@@ -118,14 +133,45 @@ def require_classes(num_classes: int, *, r: int = 1, partners: Any = None, **_: 
         )
 
 
-def _logits_and_truth(logits: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    logits = np.asarray(logits, dtype=float)
-    if logits.ndim != 2:
-        raise InputError(f"logits must have shape (rows, classes), not {logits.shape}.")
-    if not np.isfinite(logits).all():
-        raise InputError("logits must be finite.")
-    return logits, one_hot(as_labels(labels, *logits.shape), logits.shape[1])
+class _Draws:
+    """Random numbers from NumPy, or from JAX if there is a key. Traced values go unchecked."""
 
+    def __init__(self, seed: int, key: Any, **parameters: Any) -> None:
+        self.key, self.known = key, parameters
+        self.xp: Any = np
+        if key is None:
+            self.rng = np.random.default_rng(as_seed(seed))
+        else:
+            import jax
 
-def _draw(probabilities: np.ndarray | float, is_true: np.ndarray, seed: int) -> np.ndarray:
-    return is_true | (np.random.default_rng(as_seed(seed)).random(is_true.shape) < probabilities)
+            self.xp, self.random = jax.numpy, jax.random
+            traced = {name for name in parameters if isinstance(parameters[name], jax.core.Tracer)}
+            traced |= {"partners"} if "epsilon" in traced else set()
+            self.known = {name: parameters[name] for name in parameters.keys() - traced}
+        require_parameters(**self.known)
+
+    def uniform(self, shape: tuple[int, ...]) -> Any:
+        return (
+            self.rng.random(shape) if self.key is None else self.random.uniform(self._next(), shape)
+        )
+
+    def permutation(self, size: int) -> Any:
+        if self.key is None:
+            return self.rng.permutation(size)
+        return self.random.permutation(self._next(), size)
+
+    def labels(self, labels: Any, rows: int | None, num_classes: int) -> Any:
+        is_traced = self.key is not None and isinstance(labels, self.xp.ndarray)
+        return labels if is_traced else self.xp.asarray(as_labels(labels, rows, num_classes))
+
+    def logits_and_truth(self, logits: Any, labels: Any) -> tuple[Any, Any]:
+        logits = self.xp.asarray(logits, dtype=float)
+        if logits.ndim != 2:
+            raise InputError(f"logits must have shape (rows, classes), not {logits.shape}.")
+        if self.key is None and not np.isfinite(logits).all():
+            raise InputError("logits must be finite.")
+        return logits, one_hot(self.labels(labels, *logits.shape), logits.shape[1])
+
+    def _next(self) -> Any:
+        self.key, drawn = self.random.split(self.key)
+        return drawn

@@ -10,17 +10,13 @@ from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import cache_dir
 from pll_jax._base.identity import digest
 from pll_jax._base.progress import Progress
-from pll_jax.features.encoder_folders import folder_digest, read_network
+from pll_jax.features.encoder_folders import RECIPES, Folder
 from pll_jax.features.feature_cache import FeatureCache
 from pll_jax.features.image_encoding import Images
 from pll_jax.features.published_encoders import DEFAULTS, PUBLISHED, Kind, fetch
 from pll_jax.features.text_encoding import Texts
 from pll_jax.networks.dinov2 import Dinov2
 from pll_jax.reading.formats.images import FULL_WHITE
-
-# How items become features, weights aside. A change that alters any feature takes a new number,
-# and the old way stays for the stored models that name it.
-_RECIPE = 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +27,7 @@ class Encoder:
     name: str  # A model on huggingface.co, or an absolute folder.
     revision: str  # The model's commit, or a digest of the folder's files.
     width: int
-    recipe: int = _RECIPE
+    recipe: int = 1  # Which of the folder's files count.
     white: int = FULL_WHITE  # In 16-bit image files.
 
     def encode(self, items: Any, *, progress: bool) -> np.ndarray:
@@ -52,7 +48,7 @@ class Encoder:
                     missing.append(row)
                 else:
                     features[row] = stored
-            batches = inputs.encode(missing, self._folder()) if missing else ()
+            batches = inputs.encode(missing, self.folder()) if missing else ()
             title = f"Encoding {self.kind}" if progress else None
             with Progress(title, done=0, total=len(missing), unit=inputs.unit) as display:
                 for rows, batch in batches:
@@ -66,21 +62,22 @@ class Encoder:
         """Of each item's content. An image that cannot be read is named here."""
         return self._inputs(items).digests(progress=False)
 
+    def folder(self) -> Folder:
+        path = fetch(self.name, self.revision) if self.name in PUBLISHED else Path(self.name)
+        return Folder(path, self.recipe)
+
     def _inputs(self, items: Any) -> Images | Texts:
         return Images(items, self.white) if self.kind == "images" else Texts(items)
 
     def _require_usable(self) -> None:
-        if self.recipe != _RECIPE:
+        if self.recipe not in RECIPES:
             raise InputError(f"A newer pll-jax set up the encoder {self.name}. Upgrade pll-jax.")
         folder = Path(self.name)
-        if self.name not in PUBLISHED and folder_digest(folder) != self.revision:
+        if self.name not in PUBLISHED and self.folder().digest() != self.revision:
             raise InputError(
                 f"The encoder in {folder} {'has changed' if folder.is_dir() else 'is gone'} since "
                 "it was chosen. Put the same files back there, or fit again."
             )
-
-    def _folder(self) -> Path:
-        return fetch(self.name, self.revision) if self.name in PUBLISHED else Path(self.name)
 
 
 def choose_encoder(choice: str, kind: Kind) -> Encoder | None:
@@ -90,13 +87,17 @@ def choose_encoder(choice: str, kind: Kind) -> Encoder | None:
     """
     if choice == "none":
         return None
-    names = {name.partition("/")[2]: name for name in PUBLISHED} | {"auto": DEFAULTS[kind]}
-    name, folder = names.get(choice, choice), Path(choice).expanduser()
-    if not (choice and folder.is_dir()):
-        choices = ["auto", "none", *PUBLISHED]
-        require_choice("encoder", name, choices, "the folder of a DINOv2 or BERT model")
-    chosen = _published(name) if name in PUBLISHED else _in_folder(folder.resolve())
+    chosen = named_encoder(DEFAULTS[kind] if choice == "auto" else choice, "auto", "none")
     return chosen if chosen.kind == kind else _published(DEFAULTS[kind])
+
+
+def named_encoder(choice: str, *other_choices: str) -> Encoder:
+    """By its name, with or without the publisher's, or by its folder."""
+    name = {name.partition("/")[2]: name for name in PUBLISHED}.get(choice, choice)
+    if not (choice and (folder := Path(choice).expanduser()).is_dir()):
+        choices = [*other_choices, *PUBLISHED]
+        require_choice("encoder", name, choices, "the folder of a DINOv2 or BERT model")
+    return _published(name) if name in PUBLISHED else _in_folder(Folder(folder.resolve()))
 
 
 def _published(name: str) -> Encoder:
@@ -104,12 +105,14 @@ def _published(name: str) -> Encoder:
     return Encoder(kind=model.kind, name=name, revision=model.commit, width=model.width)
 
 
-def _in_folder(folder: Path) -> Encoder:
-    network = read_network(folder)
+def _in_folder(folder: Folder) -> Encoder:
+    network = folder.network()
     has_images = isinstance(network, Dinov2)
+    (folder.image_recipe if has_images else folder.text_recipe)()  # It may refuse the folder.
     return Encoder(
         kind="images" if has_images else "text",
-        name=str(folder),
-        revision=folder_digest(folder),
+        name=str(folder.path),
+        revision=folder.digest(),
+        recipe=folder.recipe,
         width=2 * network.width if has_images else network.width,
     )

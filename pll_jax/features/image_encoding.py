@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,9 @@ from PIL import Image
 from pll_jax._base.errors import InputError
 from pll_jax._base.progress import with_progress
 from pll_jax._base.validation import as_features, as_pixels
-from pll_jax.features.encoder_folders import read_network, read_params
+from pll_jax.features.encoder_folders import Folder, ImageRecipe
 from pll_jax.networks.dinov2 import Dinov2
 from pll_jax.reading.formats.images import image_digest, read_image
-
-# The preprocessing that DINOv2 was published with.
-_SIDE, _SIDE_BEFORE_CROP = 224, 256
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 _MOST_ASPECT = 16
 _BATCH_SIZE = 8
@@ -49,23 +44,24 @@ class Images:
             for pixels in map(self._pixels, range(len(self._items)))
         ]
 
-    def encode(self, rows: Sequence[int], folder: Path) -> Iterator[tuple[list[int], np.ndarray]]:
+    def encode(self, rows: Sequence[int], folder: Folder) -> Iterator[tuple[list[int], np.ndarray]]:
         """Some of the rows at a time, with their features."""
-        network = read_network(folder)
-        params = read_params(folder, network)
+        network, params, recipe = folder.network(), folder.params(), folder.image_recipe()
+        square = functools.partial(self._square, recipe)
         batches = [list(rows[at : at + _BATCH_SIZE]) for at in range(0, len(rows), _BATCH_SIZE)]
         with ThreadPoolExecutor(_DECODING_THREADS) as pool:
-            decoding = pool.map(self._square, batches[0])
+            decoding = pool.map(square, batches[0])
             for batch, next_batch in zip(batches, [*batches[1:], []], strict=True):
-                pixels = np.zeros((_BATCH_SIZE, _SIDE, _SIDE, 3), np.uint8)
+                pixels = np.zeros((_BATCH_SIZE, recipe.side, recipe.side, 3), np.uint8)
                 pixels[: len(batch)] = list(decoding)
-                decoding = pool.map(self._square, next_batch)
-                yield batch, np.asarray(_features(network, params, pixels))[: len(batch)]
+                decoding = pool.map(square, next_batch)
+                yield batch, np.asarray(_features(network, recipe, params, pixels))[: len(batch)]
 
-    def _square(self, row: int) -> np.ndarray:
-        if self._are_files:
-            return to_square(read_image(self._items[row], "RGB", _SIDE_BEFORE_CROP, self._white))
-        return to_square(Image.fromarray(self._pixels(row)).convert("RGB"))
+    def _square(self, recipe: ImageRecipe, row: int) -> np.ndarray:
+        if not self._are_files:
+            return to_square(Image.fromarray(self._pixels(row)).convert("RGB"), recipe)
+        needed = recipe.before_crop or recipe.side
+        return to_square(read_image(self._items[row], "RGB", needed, self._white), recipe)
 
     def _pixels(self, row: int) -> np.ndarray:
         pixels = self._items[row]
@@ -74,16 +70,22 @@ class Images:
         return pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
 
 
-def to_square(image: Image.Image) -> np.ndarray:
-    """uint8 ``[224, 224, 3]``: the centre of a photo, or the whole of a smaller image."""
-    if max(image.size) <= _SIDE:
-        return np.asarray(image.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC))
+def to_square(image: Image.Image, recipe: ImageRecipe) -> np.ndarray:
+    """uint8 ``[side, side, 3]``: the centre of a photo, or the whole of a smaller image."""
+    if max(image.size) <= recipe.side or recipe.before_crop is None:
+        return np.asarray(image.resize((recipe.side, recipe.side), recipe.resample))
     short = min(image.size)
     # Enlarged whole, a thin strip could fill the memory.
     image = _centre(image, *(min(side, _MOST_ASPECT * short) for side in image.size))
-    width, height = (_SIDE_BEFORE_CROP * side // short for side in image.size)
-    resized = image.resize((width, height), Image.Resampling.BICUBIC)
-    return np.asarray(_centre(resized, _SIDE, _SIDE))
+    width, height = (recipe.before_crop * side // short for side in image.size)
+    resized = image.resize((width, height), recipe.resample)
+    return np.asarray(_centre(resized, recipe.side, recipe.side))
+
+
+def image_features(network: Callable[[Array], Any], recipe: ImageRecipe, pixels: Array) -> Array:
+    """The CLS token beside the mean patch, from squares with values in [0, 1]."""
+    tokens = network(recipe.normalized(pixels))
+    return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(axis=1)], axis=-1)
 
 
 def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
@@ -100,9 +102,7 @@ def _as_images(items: Any) -> Any:
     return as_pixels(as_features(items))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=(0, 1))
 @jax.default_matmul_precision("highest")  # So that a GPU gives the features that a CPU does.
-def _features(network: Dinov2, params: Any, pixels: Array) -> Array:
-    images = (pixels.astype(jnp.float32) / 255 - _MEAN) / _STD
-    tokens: Any = network.apply({"params": params}, images)
-    return jnp.concatenate([tokens[:, 0], tokens[:, 1:].mean(axis=1)], axis=-1)
+def _features(network: Dinov2, recipe: ImageRecipe, params: Any, pixels: Array) -> Array:
+    return image_features(network.bind({"params": params}), recipe, pixels / np.float32(255))

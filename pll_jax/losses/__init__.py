@@ -2,8 +2,10 @@
 
 Logits go in, with classes on the last axis and any leading axes; one value per example comes out.
 `candidates` is a boolean or 0/1 mask, and a row without a candidate counts as unlabelled: as if it
-had them all. 16-bit floats are computed in float32, and a non-candidate's logit may be minus
-infinity. Every function works under `jit`, `vmap` and `grad`.
+had them all. A soft mask such as ``[0.9, 0.1, 0]`` is each label's likelihood. CC, RC, PRODEN and
+the posteriors weigh by it, and the other losses keep the labels with half of the largest or more.
+16-bit floats are computed in float32, and a non-candidate's logit may be minus infinity. Every
+function works under `jit`, `vmap` and `grad`.
 """
 
 from pll_jax.losses._adversarial import (
@@ -18,6 +20,7 @@ from pll_jax.losses._baselines import (
     idgp_loss,
     lws_confidences,
     lws_loss,
+    proden_loss,
     rc_loss,
 )
 from pll_jax.losses._candidates import (
@@ -86,6 +89,7 @@ __all__ = [
     "noise_evidence",
     "non_candidate_loss",
     "pico_confidences",
+    "proden_loss",
     "purified_candidates",
     "rc_loss",
     "refined_error_loss",

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.losses._candidates import candidate_posterior
-from pll_jax.losses._edges import fill_empty, finite_log_softmax, in_float32
+from pll_jax.losses._edges import finite_log_softmax, hard_set, in_float32, likelihoods
 from pll_jax.losses._evidence import candidate_evidence, evidence_loss
 from pll_jax.losses._variational import bernoulli_reconstruction_loss
 
@@ -34,7 +34,7 @@ def cc_loss(logits: Array, candidates: Array) -> Array:
 
 @in_float32
 def rc_loss(logits: Array, candidates: Array, *, confidences: Array | None = None) -> Array:
-    """The risk-consistent loss of Feng et al. (2020), and PRODEN's: ``-sum_c s_c w_c log p_c``.
+    """The risk-consistent loss of Feng et al. (2020): ``-sum_c s_c w_c log p_c``.
 
     Args:
         logits: Class scores, ``[..., C]``.
@@ -51,8 +51,22 @@ def rc_loss(logits: Array, candidates: Array, *, confidences: Array | None = Non
     if confidences is None:
         confidences = candidate_posterior(logits, candidates)
     chex.assert_equal_shape([logits, candidates, confidences])
-    weights = jax.lax.stop_gradient(jnp.where(fill_empty(candidates), confidences, 0.0))
+    weights = jax.lax.stop_gradient(jnp.where(likelihoods(candidates), confidences, 0.0))
     return -jnp.sum(weights * finite_log_softmax(logits), axis=-1)
+
+
+def proden_loss(logits: Array, candidates: Array, *, confidences: Array | None = None) -> Array:
+    """PRODEN's loss (Lv et al., 2020): the cross-entropy to each example's confidences.
+
+    It equals `rc_loss`. PRODEN stores the confidences between epochs, and renews them after each
+    step with `candidate_posterior` of that step's logits.
+
+    Examples:
+        >>> mask, stored = jnp.array([1, 1, 0, 0]), jnp.array([0.75, 0.25, 0, 0])
+        >>> print(f"{proden_loss(jnp.zeros(4), mask, confidences=stored):.4f}")
+        1.3863
+    """
+    return rc_loss(logits, candidates, confidences=confidences)
 
 
 @in_float32
@@ -83,7 +97,7 @@ def lws_loss(
     if confidences is None:
         confidences = lws_confidences(logits, candidates)
     chex.assert_equal_shape([logits, candidates, confidences])
-    candidates = fill_empty(candidates)
+    candidates = hard_set(candidates)
     penalties = jnp.where(candidates, jax.nn.sigmoid(-logits), beta * jax.nn.sigmoid(logits))
     return jnp.sum(jax.lax.stop_gradient(confidences) * penalties, axis=-1)
 
@@ -96,7 +110,7 @@ def lws_confidences(logits: Array, candidates: Array) -> Array:
         >>> lws_confidences(jnp.zeros(3), jnp.array([1, 1, 0])).tolist()
         [0.5, 0.5, 1.0]
     """
-    inside, candidates = candidate_posterior(logits, candidates), fill_empty(candidates)
+    inside = candidate_posterior(logits, candidates := hard_set(candidates))
     outside = jax.nn.softmax(jnp.where(candidates, jnp.finfo(inside.dtype).min, logits))
     return jax.lax.stop_gradient(jnp.where(candidates, inside, outside))
 
@@ -130,7 +144,7 @@ def cavl_confidences(logits: Array, candidates: Array) -> Array:
         [1.0, 0.0, 0.0]
     """
     chex.assert_equal_shape([logits, candidates])
-    values = jnp.where(fill_empty(candidates), logits * jnp.abs(1 - logits), -jnp.inf)
+    values = jnp.where(hard_set(candidates), logits * jnp.abs(1 - logits), -jnp.inf)
     return jax.nn.one_hot(jnp.argmax(values, axis=-1), logits.shape[-1], dtype=values.dtype)
 
 
@@ -154,7 +168,7 @@ def idgp_loss(logits: Array, candidates: Array, *, noise_logits: Array) -> Array
         >>> print(f"{idgp_loss(jnp.zeros(2), jnp.array([1, 0]), noise_logits=jnp.zeros(2)):.4f}")
         2.0794
     """
-    mask = fill_empty(candidates).astype(bool)
+    mask = hard_set(candidates)
     all_wrong = bernoulli_reconstruction_loss(noise_logits, mask)
     # Making j the true label turns its factor z_j into 1 - z_j.
     return all_wrong + evidence_loss(logits, candidate_evidence(mask) - noise_logits)

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pll_jax.losses._edges import fill_empty, finite_log_softmax, in_float32
+from pll_jax.losses._edges import finite_log_softmax, hard_set, in_float32
 from pll_jax.losses._evidence import candidate_evidence, evidence_posterior
 
 
@@ -44,7 +44,7 @@ def non_candidate_loss(logits: Array, candidates: Array) -> Array:
         0.6931
     """
     chex.assert_equal_shape([logits, candidates])
-    return -jnp.sum(jnp.where(fill_empty(candidates), 0.0, _log_complement(logits)), axis=-1)
+    return -jnp.sum(jnp.where(hard_set(candidates), 0.0, _log_complement(logits)), axis=-1)
 
 
 @in_float32
@@ -140,7 +140,7 @@ def set_loss(logits: Array, candidates: Array, *, exponent: Array | float) -> Ar
     chex.assert_equal_shape([logits, candidates])
     log_chance = exponent * finite_log_softmax(logits) - 1e-4  # Never certain, so always finite.
     absent = jnp.log(-jnp.expm1(log_chance))
-    return -jnp.sum(jnp.where(fill_empty(candidates), log_chance, absent), axis=-1)
+    return -jnp.sum(jnp.where(hard_set(candidates), log_chance, absent), axis=-1)
 
 
 def _log_complement(logits: Array) -> Array:

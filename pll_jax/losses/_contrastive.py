@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pll_jax.losses._edges import fill_empty, finite_log_softmax, in_float32
+from pll_jax.losses._edges import finite_log_softmax, hard_set, in_float32
 
 
 @in_float32
@@ -90,4 +90,4 @@ def dirk_positives(
     )
     is_positive = usable & (anchors.argmax(axis=-1)[..., None] == keys.argmax(axis=-1))
     scores = jnp.matmul(anchors, keys.T, precision="highest") / temperature
-    return is_positive * jax.nn.softmax(jnp.where(fill_empty(is_positive), scores, -jnp.inf))
+    return is_positive * jax.nn.softmax(jnp.where(hard_set(is_positive), scores, -jnp.inf))

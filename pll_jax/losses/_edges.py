@@ -25,9 +25,17 @@ def in_float32(loss: Callable[Arguments, Array]) -> Callable[Arguments, Array]:
     return widened
 
 
-def fill_empty(candidates: Array) -> Array:
-    """A row without a candidate is unlabelled, so every class is one."""
-    return jnp.where(jnp.any(candidates, axis=-1, keepdims=True), candidates, True)
+def likelihoods(candidates: Array) -> Array:
+    """Of a mask, soft or not. A row without a candidate is unlabelled, so every class is one."""
+    mask = jnp.asarray(candidates)
+    mask = mask if mask.dtype == bool else jnp.maximum(mask, 0).astype(jnp.float32)
+    return jnp.where(jnp.any(mask, axis=-1, keepdims=True), mask, True)
+
+
+def hard_set(candidates: Array) -> Array:
+    """Boolean: the labels that explain the row at least half as well as the best one does."""
+    mask = likelihoods(candidates)
+    return mask if mask.dtype == bool else 2 * mask >= mask.max(axis=-1, keepdims=True)
 
 
 def finite_log_softmax(logits: Array) -> Array:

@@ -5,17 +5,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pll_jax.losses._edges import fill_empty, in_float32
+from pll_jax.losses._edges import in_float32, likelihoods
 
 
 def candidate_evidence(candidates: Array) -> Array:
     """The evidence of candidate sets: 0 on the candidates, and minus infinity elsewhere.
 
+    A soft mask gives its logarithm.
+
     Examples:
         >>> candidate_evidence(jnp.array([1, 1, 0])).tolist()
         [0.0, 0.0, -inf]
     """
-    return jnp.where(fill_empty(candidates), 0.0, -jnp.inf)
+    mask = likelihoods(candidates)
+    return jnp.where(mask, 0.0 if mask.dtype == bool else jnp.log(mask), -jnp.inf)
 
 
 @in_float32

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.losses._candidates import candidate_posterior
-from pll_jax.losses._edges import fill_empty, finite_log_softmax, in_float32
+from pll_jax.losses._edges import finite_log_softmax, hard_set, in_float32
 
 # Even a candidate that the noise model is sure of keeps this much weight.
 _LEAST_KEPT = 1e-3
@@ -52,7 +52,7 @@ def denoised_classification_loss(logits: Array, candidates: Array, noise: Array)
         >>> float(denoised_classification_loss(jnp.zeros(2), jnp.array([1, 0]), jnp.zeros(2)))
         0.25
     """
-    denoised = remove_label_noise(fill_empty(candidates), noise)
+    denoised = remove_label_noise(hard_set(candidates), noise)
     return generation_loss(jax.nn.softmax(logits), denoised)
 
 
@@ -71,7 +71,7 @@ def denoised_target(logits: Array, candidates: Array, noise: Array) -> Array:
         >>> [round(share, 2) for share in target.tolist()]
         [0.8, 0.2, 0.0]
     """
-    kept = remove_label_noise(fill_empty(candidates), noise) + _LEAST_KEPT
+    kept = remove_label_noise(candidates := hard_set(candidates), noise) + _LEAST_KEPT
     return jax.lax.stop_gradient(candidate_posterior(logits + jnp.log(kept), candidates))
 
 
@@ -91,7 +91,7 @@ def noise_evidence(candidates: Array, noise_logits: Array) -> Array:
         >>> [round(chance, 2) for chance in jnp.exp(evidence).tolist()]
         [0.25, 0.25, 0.0]
     """
-    mask, others = fill_empty(candidates).astype(bool), 1 - jnp.eye(len(noise_logits))
+    mask, others = hard_set(candidates), 1 - jnp.eye(len(noise_logits))
     chex.assert_shape(noise_logits, mask.shape[-1:] * 2)
     none_drawn = jnp.sum(others * jax.nn.log_sigmoid(-noise_logits), axis=-1)
     return jnp.where(mask, none_drawn + mask @ (others * noise_logits).T, -jnp.inf)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from pll_jax.losses._candidates import candidate_posterior
-from pll_jax.losses._edges import fill_empty, finite_log_softmax, in_float32
+from pll_jax.losses._edges import finite_log_softmax, hard_set, in_float32
 
 
 @in_float32
@@ -27,7 +27,7 @@ def pico_confidences(
         [0.25, 0.75, 0.0]
     """
     chex.assert_equal_shape([similarities, candidates, confidences])
-    nearest = jnp.argmax(jnp.where(fill_empty(candidates), similarities, -jnp.inf), axis=-1)
+    nearest = jnp.argmax(jnp.where(hard_set(candidates), similarities, -jnp.inf), axis=-1)
     moved = momentum * confidences + (1 - momentum) * jax.nn.one_hot(nearest, candidates.shape[-1])
     return jax.lax.stop_gradient(moved)
 
@@ -43,7 +43,7 @@ def purified_candidates(
         [True, True, False]
     """
     chex.assert_equal_shape([confidences, candidates])
-    mask = fill_empty(candidates).astype(bool)
+    mask = hard_set(candidates)
     best = jnp.max(confidences, axis=-1, keepdims=True, where=mask, initial=0)
     return mask & (confidences >= threshold * best)
 
@@ -61,7 +61,7 @@ def dirk_confidences(logits: Array, candidates: Array) -> Array:
         [0.33, 0.33, 0.17, 0.17]
     """
     chex.assert_equal_shape([logits, candidates])
-    mask, log_p = fill_empty(candidates).astype(bool), finite_log_softmax(logits)
+    mask, log_p = hard_set(candidates), finite_log_softmax(logits)
     weakest = jnp.min(log_p, axis=-1, keepdims=True, where=mask, initial=0)
     lowest = jnp.finfo(log_p.dtype).min
     strongest = jnp.max(log_p, axis=-1, keepdims=True, where=~mask, initial=lowest)
@@ -78,5 +78,5 @@ def alim_confidences(logits: Array, candidates: Array, *, importance: Array | fl
         >>> alim_confidences(jnp.zeros(3), jnp.array([1, 0, 0]), importance=0.5).tolist()
         [0.5, 0.25, 0.25]
     """
-    weights = jnp.where(fill_empty(candidates), 1.0, importance)
+    weights = jnp.where(hard_set(candidates), 1.0, importance)
     return jax.lax.stop_gradient(candidate_posterior(logits + jnp.log(weights), weights > 0))

@@ -4,6 +4,7 @@ The paper adds it to other methods. This one is on PRODEN's loss, with the paper
 """
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,8 @@ class Config(classifier.Config):
     noise_rate: float = setting(0.02, traced=True, below=1)
     warm_up: float = setting(0.2, traced=True, below=1)
     mixup_weight: float = setting(1.0, traced=True)
+
+    takes_tokens: ClassVar[bool] = False
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:

@@ -4,7 +4,8 @@ docs/methods/causalpll.md maps the paper's equations to functions and lists the 
 """
 
 import dataclasses
-from typing import Literal
+from collections.abc import Collection
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ from pll_jax.methods._shared.definition import MethodDefinition, always
 from pll_jax.methods._shared.noise import draw_gaussian, draw_label, layer_dropout
 from pll_jax.methods._shared.sets import set_exponent
 from pll_jax.methods._shared.steps import adjusted, descend, first_state, from_file, with_options
+from pll_jax.methods._shared.terms import changed
 from pll_jax.networks.causal_vae import CausalVAE
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import setting
@@ -34,6 +36,9 @@ from pll_jax.training.protocol import (
 )
 
 __all__ = ["Config", "decode", "encode", "init", "logits", "objective", "step"]
+
+TERMS = ["reconstruction", "candidate_reconstruction", "kl_z1", "kl_z2", "non_candidate"]
+TERMS += ["consistency", "variance_ratio", "class_in_z1"]
 
 # A ReLU network that expands its input this much is injective with high probability (section 3.1).
 _INJECTIVE_EXPANSION = 10.5
@@ -96,7 +101,13 @@ def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
 
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
-    """Eq. 7: the weighted sum of its terms. Each term is logged without its weight."""
+    """Eq. 7: the weighted sum of its terms. Each term is logged without its weight.
+
+    A term of `pll_jax.change_terms` gets the flat ``x``, the ``candidates``, the ``logits`` of the
+    first draw of z2 and ``all_logits`` of all R, the drawn ``y``, ``z1`` and ``z2`` with their
+    ``z1_mean``, ``z1_log_var``, ``z2_mean`` and ``z2_log_var``, the decoder's outputs ``decoded``,
+    the ``prior_mean`` and ``prior_log_var`` of the K components, and the ``config``.
+    """
     vae, config, task = _bind(params, context), context.config, context.task
     x, s = flatten(batch.features), batch.candidates
     dropout_key, z2_key, y_key, z1_key, pairs_key = jax.random.split(key, 5)
@@ -114,9 +125,10 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     z1_mean, z1_log_var = vae.infer_z1(z2, y)
     z1 = draw_gaussian(z1_key, z1_mean, z1_log_var, context)
     prior_mean, prior_log_var = _infer_z2(params, state, params["pseudo_inputs"], context)
+    decoded = vae.decode(z1, y)
 
     terms = {
-        "reconstruction": decoders.reconstruction_loss(vae.decode(z1, y), x, params, task),
+        "reconstruction": decoders.reconstruction_loss(decoded, x, params, task),
         "candidate_reconstruction": losses.bernoulli_reconstruction_loss(
             vae.predict_candidates(x, y), s
         ),
@@ -134,15 +146,14 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     if config.z2_reconstruction_weight:
         outputs, noise = vae.decode_z2(z2), params.get("z2_noise", {})
         terms["z2_reconstruction"] = decoders.reconstruction_loss(outputs, x, noise, task)
-    weights = {name: getattr(config, f"{name}_weight") for name in terms}
     if config.reconstruction_size:
-        weights["reconstruction"] *= config.reconstruction_size / task.num_features
-        # A heavier reconstruction must not make it cheaper to hide the class in z1.
         terms["class_in_z1"] = _class_part_of_kl(z1_mean, jax.lax.stop_gradient(y), context)
-        weights["class_in_z1"] = weights["kl_z1"] * jnp.maximum(weights["reconstruction"] - 1, 0)
-    terms = {name: jnp.mean(term) for name, term in terms.items()}
-    # p* is the model's own guess, and is worth little at first.
-    weights["consistency"] *= linear_ramp(context.progress, config.consistency_ramp)
+    values = {"x": x, "candidates": s, "logits": scores[0], "all_logits": scores, "y": y}
+    values |= {"z1": z1, "z1_mean": z1_mean, "z1_log_var": z1_log_var, "decoded": decoded}
+    values |= {"z2": z2, "z2_mean": z2_mean, "z2_log_var": z2_log_var}
+    values |= {"prior_mean": prior_mean, "prior_log_var": prior_log_var}
+    terms = {name: jnp.mean(term) for name, term in changed(terms, config, **values).items()}
+    weights = _weights(terms, context)
     loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
     return loss, (state, {}, {"loss": loss, **terms})
 
@@ -185,6 +196,19 @@ def latent_model(state: State, context: Context) -> LatentModel:
     to_z1[0], to_x[0] = to_z1[0][: vae.z2_size], to_x[0][: vae.z1_size]
     to_z1[-1] = to_z1[-1][:, : vae.z1_size]
     return LatentModel(log_vars, to_z1 + to_x)
+
+
+def _weights(terms: Collection[str], context: Context) -> dict[str, Any]:
+    config = context.config
+    weights = {name: getattr(config, f"{name}_weight", 0.0) for name in (*TERMS, *terms)}
+    # p* is the model's own guess, and is worth little at first.
+    weights["consistency"] *= linear_ramp(context.progress, config.consistency_ramp)
+    if config.reconstruction_size:
+        weights["reconstruction"] *= config.reconstruction_size / context.task.num_features
+    if {"reconstruction", "kl_z1"} <= {*terms}:
+        # A heavier reconstruction must not make it cheaper to hide the class in z1.
+        weights["class_in_z1"] = weights["kl_z1"] * jnp.maximum(weights["reconstruction"] - 1, 0)
+    return weights
 
 
 def _class_part_of_kl(z1: Array, y: Array, context: Context) -> Array:

@@ -21,6 +21,7 @@ _FULL_RECIPE = {"epochs": 500, "batch_size": 64, "refinement_weight": 1.0}
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(contrast.Config):
     teacher_momentum: float = setting(0.99, traced=True, below=1)
+    same_view: bool = setting(True, off=False)  # Otherwise the teacher classifies the weak one.
     refinement_weight: float = 0.0  # Above 0, this is the paper's DIRK-REF.
     confidence_temperature: float = setting(0.4, traced=True, least=1e-3)
     queue_size: int = 1024
@@ -39,7 +40,7 @@ def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
     """The cross-entropy to the rectified teacher, and the contrast with the teacher's keys.
 
-    The teacher sees the weak view, and the student the strong one.
+    Both classify the strong view, with the same noise. The keys come from the weak one.
     """
     config, memory = context.config, dict(state["training_only"])
     view_key, teacher_key, student_key = jax.random.split(key, 3)
@@ -47,6 +48,8 @@ def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: 
     run = contrast.embed if config.refinement_weight else classifier.noisy_layers
     memory["teacher"] = contrast.follow(memory["teacher"], params, config.teacher_momentum)
     taught, keys, _ = run(memory["teacher"], state, teacher_key, views[::2], context)
+    if config.same_view:
+        taught, _, _ = run(memory["teacher"], state, student_key, views[1::2], context)
     scores, queries, state = run(params, state, student_key, views[1::2], context)
     rectified = losses.dirk_confidences(taught, batch.candidates)
     distillation, refinement = classifier.cross_entropy(scores, rectified), jnp.zeros(())

@@ -16,6 +16,7 @@ import scipy.sparse
 from jax import Array
 
 from pll_jax import losses
+from pll_jax._base.cpu_tricks import right_singular_vectors
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import kernels
@@ -62,7 +63,7 @@ def build(config: Config, task: Task) -> Solver:
             inputs, basis = _inputs(state, features), kernels.whitening(state["kernel"])
         else:
             state, inputs = {}, flatten(features)
-            axes = jnp.linalg.svd(inputs[: config.landmarks], full_matrices=False)[2]
+            axes = right_singular_vectors(inputs[: config.landmarks])
             basis = axes.T / math.sqrt(task.num_features)
         state["mean"] = inputs.mean(axis=0)
         return state, basis, with_bias((inputs - state["mean"]) @ basis)

@@ -20,6 +20,7 @@ from pll_jax.methods._shared.classifier import STRENGTHS
 from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods._shared.noise import UNIFORM_TO_UNIT_VARIANCE, uniform_noise
 from pll_jax.methods._shared.steps import adjusted, first_state, from_file, with_options
+from pll_jax.methods._shared.terms import changed
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import Grid, regularisation_grid, setting
@@ -34,6 +35,7 @@ Ablation = Literal[
     "none", "no_advn", "no_advx", "no_g", "no_aux", "cls", "no_denoising", "no_balance"
 ]
 
+TERMS = ["classification", "noise_fit", "adversarial_n", "adversarial_x", "generation", "auxiliary"]
 # The terms that each variant of Table 4 drops. The other two ablations change the stable target.
 _DROPPED = {
     "no_advn": ("adversarial_n",),
@@ -151,7 +153,9 @@ def paper_objective(
     state, scores, noise, fake_scores, terms = _generate(params, state, key, draws, context)
     terms["classification"] = losses.denoised_classification_loss(scores, draws.y, noise)
     terms["auxiliary"] = losses.generation_loss(jax.nn.softmax(fake_scores), draws.z)
-    return _weighted_sum(terms, state, context.config)
+    target = losses.remove_label_noise(draws.y, noise)
+    values = {"logits": scores, "noise": noise, "target": target, "generated_logits": fake_scores}
+    return _weighted_sum(terms, state, context.config, draws, values)
 
 
 def stable_objective(
@@ -175,14 +179,20 @@ def stable_objective(
     terms["classification"] = optax.softmax_cross_entropy(scores, target)
     terms["auxiliary"] = losses.auxiliary_classification_loss(fake_scores, draws.z)
     state = state | {"data": track_targets(state["data"], target, context)}
-    return _weighted_sum(terms, state, config)
+    values = {"logits": scores, "noise": noise, "target": target, "generated_logits": fake_scores}
+    return _weighted_sum(terms, state, config, draws, values)
 
 
 _OBJECTIVES = {"paper": paper_objective, "stable": stable_objective}
 
 
 def objective(params: State, state: State, key: PRNGKey, batch: Batch, context: Context) -> Loss:
-    """The one of the two that the config names, on what `sample` draws from the key."""
+    """The one of the two that the config names, on what `sample` draws from the key.
+
+    A term of `pll_jax.change_terms` gets the noisy ``x``, the ``candidates``, F's ``logits``, G_n's
+    ``noise``, the denoised ``target``, the sampled labels ``z`` with F's ``generated_logits`` for
+    the examples generated from them, and the ``config``.
+    """
     draws = sample(key, state, batch, context)
     return _OBJECTIVES[context.config.objective](params, state, key, draws, context)
 
@@ -252,11 +262,15 @@ def _generate(
     return renewed, scores, noise, fake_scores, terms
 
 
-def _weighted_sum(terms: dict[str, Array], state: State, config: Config) -> Loss:
-    weights = {"adversarial_x": config.alpha, "generation": config.beta, "auxiliary": config.gamma}
+def _weighted_sum(
+    terms: dict[str, Array], state: State, config: Config, draws: Draws, values: dict[str, Array]
+) -> Loss:
+    terms = changed(terms, config, x=draws.x, candidates=draws.y > 0, z=draws.z, **values)
     dropped = _DROPPED.get(config.ablation, ())
     terms = {name: jnp.mean(terms[name]) for name in terms if name not in dropped}
-    loss = jnp.sum(jnp.array([weights.get(name, 1) * term for name, term in terms.items()]))
+    weights = {name: getattr(config, f"{name}_weight", 1) for name in terms}
+    weights |= {"adversarial_x": config.alpha, "generation": config.beta, "auxiliary": config.gamma}
+    loss = jnp.sum(jnp.array([weights[name] * term for name, term in terms.items()]))
     return loss, (state, {}, {"loss": loss, **terms})
 
 

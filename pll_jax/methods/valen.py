@@ -5,7 +5,7 @@ distribution d, and the classifier f learns from it. docs/methods/baselines.md h
 """
 
 import dataclasses
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +52,8 @@ class Config(classifier.Config):
     graph_weight: float = setting(1.0, traced=True)
     kl_weight: float = setting(0.01, traced=True)
     compatibility_weight: float = setting(20.0, traced=True)
+
+    takes_tokens: ClassVar[bool] = False
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:

@@ -21,6 +21,7 @@ from pll_jax.models.model_file import (
     read_model_file,
     write_model_file,
 )
+from pll_jax.networks.own import is_nnx
 from pll_jax.training.config import BaseConfig
 from pll_jax.training.user_objects import KINDS, UserObject
 
@@ -28,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 def load_model(
-    path: PathLike, *, backbone: nn.Module | None = None, method: MethodDefinition | None = None
+    path: PathLike, *, backbone: Any = None, method: MethodDefinition | None = None
 ) -> Model:
     """Loads the model of a finished run from the run's folder, or a file from `Model.save`.
 
@@ -104,10 +105,10 @@ def _read_rows(path: Path) -> dict[str, Any] | None:
     return None
 
 
-def _insert_backbone(path: Path, description: dict[str, Any], backbone: nn.Module | None) -> None:
+def _insert_backbone(path: Path, description: dict[str, Any], backbone: Any) -> None:
     configs = [part["config"] for part in (description, *description["members"])]
     wanting = [c for c in configs if str(dict(c).get("backbone")).startswith(KINDS[nn.Module][0])]
-    if wanting and not isinstance(backbone, nn.Module):
+    if wanting and not (isinstance(backbone, nn.Module) or is_nnx(backbone)):
         raise InputError(
             f"{path} was trained on a backbone of your own ({wanting[0]['backbone']:.200}). Load "
             "it from Python, with that Flax module: load_model(path, backbone=module)."

@@ -97,6 +97,22 @@ class Model:
         """How it makes numbers of columns, photos and text; None if it was trained on arrays."""
         return self._pipeline.inputs
 
+    @property
+    def params(self) -> dict[str, Any]:
+        """A copy of what was learned, as nested dicts of arrays.
+
+        A network's backbone is under ``"backbone"``. An ensemble's parameters are its `members`'.
+        """
+        if self.members:
+            raise InputError("A model from a search has no params. Each of its members has.")
+        learned = self._state.get("params", self._state.get("generators", self._state))
+        return jax.tree.map(np.array, learned)
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """A copy of the backbone's other variables by collection, such as ``"batch_stats"``."""
+        return jax.tree.map(np.array, self._state.get("statistics", {}))
+
     def numbers(self, features: Any, *, progress: bool = False) -> np.ndarray:
         """The unscaled features as numbers, after any encoder. The other methods take these too."""
         return self._pipeline.encode(features, progress=progress)

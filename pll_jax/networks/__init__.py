@@ -9,6 +9,7 @@ from pll_jax.networks.dinov2 import Dinov2
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mixture_vae import MixtureVAE
 from pll_jax.networks.mlp import MLP
+from pll_jax.networks.own import Pretrained
 
 __all__ = [
     "MLP",
@@ -21,6 +22,7 @@ __all__ = [
     "Generators",
     "MixtureVAE",
     "NormalizedMLP",
+    "Pretrained",
     "ResNet",
 ]
 

@@ -39,13 +39,16 @@ def load_dataset(name: PathLike, *, data_dir: PathLike | None = None, **layout: 
     is_path = not is_name and text and (Path(text).exists() or Path(text).suffix or "/" in text)
     if is_path and not is_arrays:
         return _load_file(name, options)
+    short_name = text.removeprefix(_TFDS_PREFIX)
+    is_tfds = short_name and short_name != text and short_name not in mnist.SOURCES
+    if is_tfds:
+        options = dataclasses.replace(options, image_size=Layout.image_size)
     if options.votes is not None or options.corrections is not None or options != Layout():
         raise InputError(f"The options for reading a file do not apply to the data set {name}.")
     if is_arrays:
         return load_array_folder(Path(text).expanduser())
-    short_name = text.removeprefix(_TFDS_PREFIX)
-    if short_name and short_name != text and short_name not in mnist.SOURCES:
-        return load_tfds(short_name, data_root(data_dir))
+    if is_tfds:
+        return load_tfds(short_name, data_root(data_dir), layout.get("image_size"))
     require_choice("data set", short_name, [*_LOADERS, f"{_TFDS_PREFIX}NAME"])
     return _LOADERS[short_name](data_root(data_dir))
 

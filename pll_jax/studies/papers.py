@@ -12,6 +12,7 @@ from pll_jax.data.dataset import Dataset, with_test_split
 from pll_jax.data.sources import mnist
 from pll_jax.data.sources.locations import data_root
 from pll_jax.fitting.options import Options
+from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import lookup
 from pll_jax.reading.loading import load_dataset
 from pll_jax.studies.candidate_sources import CandidateSource
@@ -108,6 +109,13 @@ class Scope:
     seed: int = 0
     seeds: Sequence[int] | None = None  # None: as many from `seed` on as a table asks for.
     settings: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    stand_ins: Mapping[str, MethodLike] = dataclasses.field(default_factory=dict)
+
+    def record(self) -> dict[str, Any]:
+        own = {name: lookup(method).name for name, method in self.stand_ins.items()}
+        return {n: v for n, v in vars(self).items() if n != "stand_ins"} | (
+            {"stand_ins": own} if own else {}
+        )
 
     def seeds_for(self, runs: int) -> Sequence[int]:
         return self.seeds or range(self.seed, self.seed + (1 if self.quick else runs))
@@ -141,7 +149,10 @@ class Scope:
         cell = Cell(
             dataset=DataFacts(dataset, is_images),
             options=Options(
-                method=method, settings=given, grid=grid, final_settings=final_settings
+                method=self.stand_ins.get(method, method),
+                settings=given,
+                grid=grid,
+                final_settings=final_settings,
             ),
             folds=None if is_images else QUICK_FOLDS if self.quick else 10,
             label=label or NAMES[method],

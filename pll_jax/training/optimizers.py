@@ -7,11 +7,13 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from pll_jax.networks.own import Pretrained
 from pll_jax.training.protocol import Context, State
 from pll_jax.training.user_objects import user_object
 
 Optimizer: TypeAlias = Literal["adam", "sgd", "rmsprop"] | optax.GradientTransformation
 
+_PRETRAINED_RATE = 0.01
 _MOMENTS = {
     "adam": ("first_moment", "second_moment"),
     "sgd": ("velocity",),
@@ -41,19 +43,38 @@ def update_params(
 
     `l2_penalty` joins the gradient, and `weight_decay` the update. The learning rate is by default
     the config's, with cosine decay. A user's optimiser has its own rate and its own weight decay.
+    The updates of ``params["backbone"]`` are multiplied by the `backbone_rate`.
     """
-    grads = add_kernel_decay(context.mean(grads), params, l2_penalty)
+    rate, plain = backbone_rate(context.config), context.mean(grads)
+    grads = add_kernel_decay(plain, params, l2_penalty)
+    if is_slowed := rate != 1 and "backbone" in params:
+        # Adam would let the penalty erase every given weight that the data says little about.
+        grads = grads | {"backbone": plain["backbone"]}
+
+    def slowed(updates: State) -> State:
+        if not is_slowed:
+            return updates
+        return updates | {"backbone": jax.tree.map(lambda x: rate * x, updates["backbone"])}
+
     if optimizer := user_object(context.config.optimizer):
         leaves, structure = jax.tree.flatten(jax.eval_shape(optimizer.init, params))
         state = jax.tree.unflatten(structure, [moments[str(index)] for index in range(len(leaves))])
         updates, state = optimizer.update(grads, state, params)
-        return optax.apply_updates(params, updates), _numbered(state)
+        return optax.apply_updates(params, slowed(updates)), _numbered(state)
     updates, moments = _direction(context.config.optimizer, grads, moments, context.step)
-    updates = add_kernel_decay(updates, params, weight_decay)
+    updates = slowed(add_kernel_decay(updates, params, weight_decay))
     if learning_rate is None:
         cosine_decay = 0.5 * (1 + jnp.cos(jnp.pi * context.progress))
         learning_rate = context.config.learning_rate * cosine_decay
     return jax.tree.map(lambda w, update: w - learning_rate * update, params, updates), moments
+
+
+def backbone_rate(config: Any) -> float:
+    """The setting, or else a rate that does not wipe out what the backbone has learned."""
+    if (rate := getattr(config, "backbone_rate", None)) is not None:
+        return rate
+    is_pretrained = isinstance(user_object(getattr(config, "backbone", "")), Pretrained)
+    return _PRETRAINED_RATE if is_pretrained else 1
 
 
 def linear_ramp(progress: Array, share: Array) -> Array:

@@ -8,10 +8,11 @@ import flax.linen as nn
 import optax
 
 from pll_jax._base.errors import InputError
+from pll_jax.networks.own import is_nnx
 
 # How a description begins, and what messages call the object.
 KINDS: dict[type, tuple[str, str]] = {
-    nn.Module: ("module:", "a flax.linen.Module instance"),
+    nn.Module: ("module:", "a Flax module, of Linen or NNX"),
     optax.GradientTransformation: ("optax:", "an optax optimiser"),
 }
 
@@ -25,6 +26,8 @@ class UserObject(str):
         text = "optax:own"  # An optimiser is a nest of closures, whose `repr` says nothing.
         if isinstance(value, nn.Module):
             text = "module:" + " ".join(re.sub(r" at 0x\w+|# attributes", "", repr(value)).split())
+        elif is_nnx(value):  # Its `repr` has the weights.
+            text = f"module:{type(value).__name__} (NNX)"
         self = super().__new__(cls, text)
         self.value = value
         return self
@@ -44,7 +47,7 @@ class UserObject(str):
 
 
 def described(value: Any) -> Any:
-    return UserObject(value) if isinstance(value, tuple(KINDS)) else value
+    return UserObject(value) if isinstance(value, tuple(KINDS)) or is_nnx(value) else value
 
 
 def user_object(setting: str) -> Any:

@@ -12,6 +12,8 @@ from pll_jax._base.files import PathLike, write_json
 from pll_jax._base.identity import digest
 from pll_jax.data.dataset import Dataset
 from pll_jax.fitting.folders import METRICS_FILE
+from pll_jax.methods._shared.definition import MethodLike
+from pll_jax.methods.registry import lookup
 from pll_jax.report.formats import to_text
 from pll_jax.report.page import write_report
 from pll_jax.report.papers import image_table, leaderboard, real_tables, synthetic_table
@@ -61,6 +63,7 @@ def reproduce(
     sweep: Mapping[str, Sequence[Any]] | None = None,
     datasets: Collection[str] = (),
     methods: Collection[str] = (),
+    stand_ins: Mapping[str, MethodLike] | None = None,
     report_only: bool = False,
     data_dir: PathLike | None = None,
     output_dir: PathLike | None = None,
@@ -68,7 +71,8 @@ def reproduce(
 ) -> str:
     """Does what ``python -m experiments.reproduce`` does, and returns the tables as text.
 
-    Its flags are the arguments. `settings` and `sweep` are as in `run_study`.
+    Its flags are the arguments. `settings` and `sweep` are as in `run_study`. `stand_ins` are your
+    own methods, by the names of the built-in ones whose places they take in the tables.
     """
     for what, given, choices in (
         ("table", tables or [""], [*LAYOUTS, "all"]),
@@ -79,15 +83,19 @@ def reproduce(
             require_choice(what, name, choices)
     tables = [n for n in LAYOUTS if n in tables or ("all" in tables and n != "leaderboard")]
     changed = [name for name in papers.NAMES if name != "auto"]
-    named = {name: name for name in (changed if "leaderboard" in tables else papers.IN_THE_PAPERS)}
+    listing, own_methods = (
+        changed if "leaderboard" in tables else papers.IN_THE_PAPERS,
+        stand_ins or {},
+    )
+    named = {name: own_methods.get(name, name) for name in listing}
 
     def scope_at(point: Mapping[str, Any]) -> Scope:
         by_method = planning.settings_by_method(named, {**(settings or {}), **point})
         by_method = {method: own for method, own in by_method.items() if own}
-        return Scope(quick=quick, seed=seed, seeds=seeds, settings=by_method)
+        return Scope(quick=quick, seed=seed, seeds=seeds, settings=by_method, stand_ins=own_methods)
 
     scopes = [(point, scope_at(point)) for point in planning.points_of(sweep or {}, settings or ())]
-    default = Path("runs", f"reproduce-{digest(vars(scope_at({})), *sorted(sweep or ()))[:8]}")
+    default = Path("runs", f"reproduce-{digest(scope_at({}).record(), *sorted(sweep or ()))[:8]}")
     with Store.open(output_dir or default, {"quick": quick}) as store:
         used = {cell.dataset.name for name in tables for cell in papers.CELLS[name](Scope())}
         used |= set(papers.REAL_SETS if "mgpll_1" in tables else ())
@@ -100,7 +108,9 @@ def reproduce(
             stored = DataFacts(
                 name, name in papers.IMAGE_SETS, known.get("digest"), known.get("mask_digest")
             )
-            is_run = is_wanted and (not methods or cell.options.method in methods)
+            is_run = is_wanted and (
+                not methods or any(own_methods.get(m, m) == cell.options.method for m in methods)
+            )
             dataset = (loaded.get(name) if is_run else None) or stored
             return dataclasses.replace(cell, dataset=dataset).with_options(devices=devices)
 
@@ -156,13 +166,14 @@ def _write_tables(
     results: Mapping[str, Sequence[Result]], facts: Mapping[str, Any], scope: Scope, folder: Path
 ) -> dict[str, Table]:
     made = {}
-    for name, own in results.items():
-        table = LAYOUTS[name](read := Results(own, facts, scope, folder))
-        notes = [*table.notes, *[_QUICK] * scope.quick, *read.caveats()]
+    for name, cells in results.items():
+        table = LAYOUTS[name](read := Results(cells, facts, scope, folder))
+        own = [f"{papers.NAMES[m]} is {lookup(o).name} here." for m, o in scope.stand_ins.items()]
+        notes = [*table.notes, *own, *[_QUICK] * scope.quick, *read.caveats()]
         made[name] = dataclasses.replace(table, notes=notes, command=_command(name, scope))
     write_report(folder, "Results", list(made.values()), [_INTRODUCTION])
     summary = {name: dataclasses.asdict(table) for name, table in made.items()}
-    write_json(folder / METRICS_FILE, {"tables": summary, **dataclasses.asdict(scope)})
+    write_json(folder / METRICS_FILE, {"tables": summary, **scope.record()})
     return made
 
 

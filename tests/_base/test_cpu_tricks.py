@@ -93,3 +93,16 @@ def test_gamma_draws_have_the_right_law_and_gradient(sampler):
     # The mean of a Dirichlet is shapes / sum(shapes), and so is known with its gradient.
     assert share == pytest.approx(0.3 / 1.32, abs=0.005)
     assert gradient[1:] == pytest.approx(np.array([1.02, -0.3]) / 1.32**2, rel=0.05)
+
+
+def test_an_accelerator_gets_the_same_factors_from_the_host(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(7, 4)).astype("f4")
+
+    def factors(x):
+        return *cpu_tricks.eigh(x.T @ x), cpu_tricks.right_singular_vectors(x)
+
+    expected = factors(x)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    assert str(jax.make_jaxpr(factors)(x)).count("pure_callback") == 2
+    for found, plain in zip(jax.jit(factors)(x), expected, strict=True):
+        np.testing.assert_allclose(np.abs(found), np.abs(plain), atol=1e-4)

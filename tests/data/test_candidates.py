@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -74,3 +75,25 @@ def test_controlled_sets_have_exactly_the_sizes_asked_for(seed):
     mask = controlled_candidates(labels, 5, p=0.7, r=r, epsilon=epsilon, seed=seed)
     assert mask[np.arange(100), labels].all()
     assert sorted(mask.sum(axis=1)) == [1] * 30 + [1 + r] * 70
+
+
+@pytest.mark.parametrize(
+    "generate",
+    [
+        lambda x, y, value, **o: temperature_candidates(x, y, tau=8 * value, **o),
+        lambda x, y, value, **o: valen_candidates(x, y, **o),
+        lambda x, y, value, **o: uniform_candidates(y, 4, q=value, **o),
+        lambda x, y, value, **o: controlled_candidates(y, 4, p=value, r=2, **o),
+        lambda x, y, value, **o: controlled_candidates(y, 4, p=1, r=1, epsilon=value, **o),
+    ],
+)
+def test_a_key_draws_like_a_seed_under_jit_and_vmap(generate):
+    draw = jax.vmap(lambda key, *inputs: generate(*inputs, key=key), (0, None, None, 0))
+    keys, values = jax.random.split(jax.random.key(0), 3), np.array([0.3, 0.3, 0.8])
+    masks = np.asarray(jax.jit(draw)(keys, LOGITS, LABELS + 1, values))
+    assert masks[..., 1].all()
+    assert (masks[0] != masks[1]).any()
+    for mask, value in zip(masks, values, strict=True):
+        np.testing.assert_allclose(
+            mask.mean(0), generate(LOGITS, LABELS + 1, value).mean(0), atol=0.015
+        )

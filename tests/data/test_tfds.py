@@ -112,3 +112,36 @@ def test_prepared_copies_are_told_apart_by_name_config_and_version(tmp_path):
     assert find_prepared("mnist:3.0.1", tmp_path) == tmp_path / "mnist/3.0.1"
     assert find_prepared("emnist/mnist", tmp_path) == tmp_path / "emnist/mnist/3.1.0"
     assert find_prepared("emnist", tmp_path) == tmp_path / "emnist/byclass/3.1.0"
+
+
+def test_images_of_mixed_sizes_are_resized(builder_class, tmp_path, caplog):
+    import tensorflow_datasets as tfds
+
+    class MixedShapes(builder_class):
+        def _info(self):
+            label = tfds.features.ClassLabel(num_classes=2)
+            features = {"image": tfds.features.Image(shape=(None, None, 3)), "label": label}
+            features = tfds.features.FeaturesDict(features)
+            return tfds.core.DatasetInfo(builder=self, features=features, disable_shuffling=True)
+
+        def _generate_examples(self, rows):
+            for row in range(rows):
+                png = io.BytesIO()
+                Image.new("RGB", (9 + row, 50), (row, 100, 200)).save(png, "png")
+                yield row, {"image": png.getvalue(), "label": row % 2}
+
+    for side, options in (32, {}), (7, {"image_size": 7}):
+        dataset = load_dataset("tfds:mixed_shapes", data_dir=tmp_path, **options)
+        assert dataset.features.shape == (6, side, side, 3)
+        assert dataset.test.features.shape == (2, side, side, 3)
+        assert (dataset.features[4] == [4, 100, 200]).all()
+    assert caplog.text.count("mixed sizes") == 1
+
+
+def test_a_clash_with_protobuf_is_not_blamed_on_the_data(tfrecord_copy, tmp_path, monkeypatch):
+    def clash(name):
+        raise RuntimeError("Detected mismatched Protobuf Gencode/Runtime major versions")
+
+    monkeypatch.setattr("importlib.import_module", clash)
+    with pytest.raises(InputError, match=r"not at fault.*upgrade protobuf"):
+        load_dataset("mnist", data_dir=tmp_path)

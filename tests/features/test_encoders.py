@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from pll_jax import Dataset
 from pll_jax._base.errors import InputError
 from pll_jax._base.mapped import MappedRows
 from pll_jax.features import image_encoding
-from pll_jax.features.encoder_folders import read_network, read_params
+from pll_jax.features.encoder_folders import Folder, ImageRecipe
 from pll_jax.features.encoders import Encoder, choose_encoder
 from pll_jax.features.feature_cache import FeatureCache
 from pll_jax.features.image_encoding import to_square
@@ -55,8 +56,8 @@ def squares(monkeypatch):
     """The images that reach the network, in no order."""
     seen = []
 
-    def recording(image):
-        seen.append(square := to_square(image))
+    def recording(image, recipe):
+        seen.append(square := to_square(image, recipe))
         return square
 
     monkeypatch.setattr(image_encoding, "to_square", recording)
@@ -68,8 +69,8 @@ def encode(encoder, items):
 
 
 def tokens_of(folder, *inputs):
-    network = read_network(folder)
-    return np.asarray(jax.jit(network.apply)({"params": read_params(folder, network)}, *inputs))
+    apply, params = jax.jit(Folder(folder).network().apply), Folder(folder).params()
+    return np.asarray(apply({"params": params}, *inputs))
 
 
 def test_a_choice_applies_to_its_own_kind(text, tmp_path, monkeypatch):
@@ -139,11 +140,11 @@ def test_a_photo_is_shrunk_to_256_and_cropped_at_the_centre():
     photo = np.zeros((512, 1024, 3), np.uint8)
     photo[32:480, 288:736] = 255
     photo[:, 512:, 0] = 0
-    square = to_square(Image.fromarray(photo))
+    square = to_square(Image.fromarray(photo), ImageRecipe())
     assert (square[2:-2, 2:110] == 255).all()
     assert (square[2:-2, 114:-2] == [0, 255, 255]).all()
     assert max(square[0, 50, 1], square[-1, 50, 1], square[50, 0, 1], square[50, -1, 1]) < 250
-    assert (to_square(Image.new("RGB", (10**6, 1), "red")) == [255, 0, 0]).all()
+    assert (to_square(Image.new("RGB", (10**6, 1), "red"), ImageRecipe()) == [255, 0, 0]).all()
 
 
 def test_every_form_of_an_image_gives_the_same_features(images, tmp_path, cache):
@@ -188,7 +189,9 @@ def test_kinds_of_photos_look_right(images, squares, tmp_path, name, image, opti
     image.save(tmp_path / name, quality=100, subsampling=0, **options)
     encode(images, [tmp_path / name])
     (square,) = squares
-    np.testing.assert_allclose(square, to_square(Image.fromarray(expected).convert("RGB")), atol=3)
+    np.testing.assert_allclose(
+        square, to_square(Image.fromarray(expected).convert("RGB"), ImageRecipe()), atol=3
+    )
 
 
 @pytest.mark.parametrize("name", ["cut.jpg", "cut.png", "cut.bmp", "text.jpg", "absent.jpg"])
@@ -249,7 +252,7 @@ def test_only_new_content_is_encoded(images, squares, tmp_path, monkeypatch, cap
     assert len(squares) == 3
     assert (second == first).all(axis=1).tolist() == [True, False, True]
 
-    monkeypatch.delattr(image_encoding, "read_params")
+    monkeypatch.delattr(Folder, "params")
     moved = paths[0].rename(tmp_path / "moved.png")
     np.testing.assert_array_equal(encode(images, [paths[1], moved]), second[[1, 0]])
     assert not capsys.readouterr().err
@@ -336,3 +339,81 @@ def test_a_data_set_on_an_encoders_features_says_so_in_its_name(images):
     assert on_encoder_features(dataset, "none") is dataset
     with pytest.raises(InputError, match="needs images"):
         on_encoder_features(encoded, images.name)
+
+
+def with_settings(folder, **files):
+    names = {"pooling": "1_Pooling/config.json", "prompts": "config_sentence_transformers.json"}
+    (folder / "1_Pooling").mkdir(exist_ok=True)
+    for name, content in files.items():
+        (folder / names.get(name, f"{name}.json")).write_text(json.dumps(content))
+    return str(folder)
+
+
+def modules(*names):
+    return [{"type": f"sentence_transformers.models.{name}"} for name in ("Transformer", *names)]
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, lambda t: t[0]),
+        ({"pooling_mode": "cls"}, lambda t: t[0]),
+        ({"pooling_mode_mean_tokens": True, "include_prompt": True}, lambda t: t.mean(0)),
+        ({"pooling_mode_max_tokens": True}, lambda t: t.max(0)),
+        ({"pooling_mode_mean_sqrt_len_tokens": True}, lambda t: t.sum(0) / 2),
+    ],
+)
+def test_a_folder_is_pooled_as_it_says_and_a_stored_model_as_before(text, tmp_path, pooling, pool):
+    stored, folder = dataclasses.replace(text, recipe=1), tmp_path / "bert"
+    before = encode(stored, ["b"])
+    prompts = {"prompts": {"query": "a "}, "default_prompt_name": "query"}
+    name = with_settings(folder, pooling=pooling, modules=modules("Pooling"), prompts=prompts)
+    (tokens,) = tokens_of(folder, np.array([[2, 4, 5, 3]]), np.ones((1, 4), bool))
+    found = encode(choose_encoder(name, "text"), ["b"])
+    np.testing.assert_allclose(found, [pool(tokens)], atol=1e-5)
+    np.testing.assert_allclose(encode(stored, ["b", "c"])[:1], before)
+    np.testing.assert_allclose(np.linalg.norm(encode(stored, ["c"])), 1, atol=1e-5)
+
+
+def test_images_are_prepared_as_their_folder_says(images, tmp_path):
+    config = {"size": {"height": 112, "width": 112}, "do_center_crop": False, "resample": 2}
+    config |= {"image_mean": [0.5] * 3, "image_std": 0.25}
+    name = with_settings(tmp_path / "dinov2", preprocessor_config=config)
+    photo = np.kron(PIXELS[0], np.ones((20, 30, 1), np.uint8))
+    square = np.asarray(Image.fromarray(photo).resize((112, 112), Image.Resampling.BILINEAR))
+    tokens = tokens_of(tmp_path / "dinov2", (square[None] / 255 - 0.5) / 0.25)
+    found = encode(choose_encoder(name, "images"), photo[None])
+    np.testing.assert_allclose(found[:, :WIDTH], tokens[:, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"modules": modules("Pooling", "Dense")}, "has a Dense"),
+        ({"modules": modules("Pooling")}, "lacks 1_Pooling/config.json"),
+        ({"pooling": {"pooling_mode_lasttoken": True}}, "pooling lasttoken"),
+        ({"pooling": {"pooling_mode": ["cls", "mean"]}}, r"pooling cls\+mean"),
+        ({"preprocessor_config": {"size": {"longest_edge": 300}}}, "longest_edge"),
+        ({"preprocessor_config": {"size": 256}}, "no image_mean"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(tmp_path, files, message):
+    write = write_image_encoder if "preprocessor_config" in files else write_text_encoder
+    with pytest.raises(InputError, match=message):
+        choose_encoder(with_settings(write(tmp_path), **files), "text")
+
+
+def test_shards_a_head_and_old_names_of_tensors_change_no_feature(text, tmp_path):
+    expected, folder = encode(text, ["a b"]), tmp_path / "bert"
+    tensors = load_file(folder / "model.safetensors") | {"cls.bias": np.zeros(2, "f4")}
+    (folder / "model.safetensors").unlink()
+    shards = {}
+    for number, (name, tensor) in enumerate(tensors.items()):
+        old = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta")
+        shards[f"bert.{old}"] = f"part-{number}.safetensors"
+        save_file({f"bert.{old}": tensor}, folder / f"part-{number}.safetensors")
+    name = with_settings(folder, **{"model.safetensors.index": {"weight_map": shards}})
+    np.testing.assert_array_equal(encode(choose_encoder(name, "text"), ["a b"]), expected)
+    (folder / "part-3.safetensors").unlink()
+    with pytest.raises(InputError, match="lacks part-3"):
+        choose_encoder(name, "text")

@@ -81,3 +81,17 @@ def test_noise_evidence_is_the_likelihood_of_each_set():
     likelihoods = np.exp(losses.noise_evidence(masks, logits))
     np.testing.assert_allclose(likelihoods, expected, rtol=1e-5)
     np.testing.assert_allclose(likelihoods.sum(axis=0), 1, rtol=1e-5)
+
+
+def test_a_soft_mask_is_a_likelihood():
+    logits, mask = jnp.log(jnp.array([0.2, 0.6, 0.2])), jnp.array([0.9, 0.1, 0])
+    assert losses.cc_loss(logits, mask) == pytest.approx(-np.log(0.24))
+    np.testing.assert_allclose(losses.candidate_posterior(logits, mask), [0.75, 0.25, 0], 1e-6)
+    expected = -0.75 * np.log(0.2) - 0.25 * np.log(0.6)
+    assert losses.proden_loss(logits, mask) == pytest.approx(expected)
+
+
+@every_loss
+def test_no_loss_takes_an_unlikely_label_for_a_full_candidate(loss):
+    masks = [0.9, 1e-9, 0], [0.9, 0, 0]
+    np.testing.assert_allclose(*(loss(jnp.arange(3.0), jnp.array(m)) for m in masks), atol=1e-6)

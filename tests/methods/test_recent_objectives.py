@@ -143,14 +143,14 @@ def test_dirk(weight):
     assert_trees_close((loss, after["training_only"]["teacher"]), (expected, teacher))
 
 
-def test_the_weak_view_is_classified_or_teaches_and_the_strong_one_learns():
+def test_pico_and_able_classify_the_weak_view_and_dirk_and_its_teacher_the_strong_one():
     for method in (pico, able, dirk):  # A cut-out this large leaves nothing of the strong view.
         context = context_of(method, IMAGES, input_noise=0, cutout=9)
         state = random_state(method, context)
         ((_, _, _, info),) = evaluate(method, state, context, {"confidences": STORED}, steps=(0,))
         weak, strong = (softmax(mlp(state["params"], x), axis=1) for x in (X, 0 * X))
         if method is dirk:
-            targets = np.array(list(map(rectified, weak, MASK)))
+            targets = np.array(list(map(rectified, strong, MASK)))
             assert_trees_close(info["distillation"], cross_entropy(targets, strong))
         else:
             assert_trees_close(info["classification"], cross_entropy(STORED, weak))

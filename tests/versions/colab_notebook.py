@@ -35,6 +35,7 @@ def test_it_installs_the_uploaded_wheel_trains_and_resumes(tmp_path):
 
     text = run_all(drive)
     assert "Upload the wheel" in text
+    assert re.search(r"Running pll-jax \d.*\.whl", text)
     assert metadata.version("jax") == own_jax
     for title in ("Test accuracy", "Linear classifier"):
         assert float(re.search(rf"{title}: +([\d.]+)%", text)[1]) > 85

@@ -1,13 +1,14 @@
 """The feature extractor that a deep method may put in front of its dense layers."""
 
 import dataclasses
-import inspect
 import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
+import flax.core
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -15,8 +16,9 @@ from pll_jax._base.errors import InputError
 from pll_jax.features.task import require_images
 from pll_jax.networks.backbones import ConvNet, NormalizedMLP, ResNet
 from pll_jax.networks.mlp import flatten
+from pll_jax.networks.own import FromNNX, Pretrained, is_nnx, mode
 from pll_jax.training.config import Config, setting
-from pll_jax.training.optimizers import Optimizer
+from pll_jax.training.optimizers import Optimizer, backbone_rate
 from pll_jax.training.protocol import Context, PRNGKey, State
 from pll_jax.training.user_objects import user_object
 
@@ -64,6 +66,7 @@ class NetworkConfig(Config):
     backbone: BuiltInBackbone | nn.Module = setting("mlp", opt_in=True)
     backbone_widths: tuple[int, ...] | None = setting(None, opt_in=True)
     backbone_strides: tuple[int, ...] | None = setting(None, opt_in=True)
+    backbone_rate: float | None = setting(None, opt_in=True)
     optimizer: Optimizer = setting("adam", opt_in=True)
     shift: int = setting(0, least=0, opt_in=True)
     cutout: int = setting(0, least=0, opt_in=True)
@@ -73,6 +76,14 @@ class NetworkConfig(Config):
     logit_adjustment: float = setting(0.0, opt_in=True)
 
     augments_itself: ClassVar[bool] = False
+    takes_tokens: ClassVar[bool] = False  # Not if it mixes, disturbs or rebuilds its input.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if _reads(self.backbone) == "tokens":
+            if not self.takes_tokens:
+                raise InputError("This method cannot fine-tune a text encoder. cc or proden can.")
+            object.__setattr__(self, "scaling", "none")
 
     @property
     def is_augmented(self) -> bool:
@@ -86,8 +97,11 @@ def init(key: PRNGKey, sample: Array, head: Callable[[Array], State], context: C
     if (module := _module_of(context)) is None:
         return {"params": head(flatten(x)), "statistics": {}}
     try:
-        variables = dict(module.init(key, x, **_mode(module, train=False)))
-        features = module.bind(variables)(x, **_mode(module, train=False))
+        if isinstance(module, Pretrained):
+            variables = _given_variables(module, key, x)
+        else:
+            variables = dict(module.init(key, x, **mode(module, train=False)))
+        features = module.bind(variables)(x, **mode(module, train=False))
     except Exception as error:  # A user's module may raise anything.
         raise InputError(f"The backbone fails on rows of shape {x.shape[1:]}: {error}") from error
     if not isinstance(features, Array) or features.shape[:1] != (len(x),):
@@ -109,7 +123,7 @@ def extract(params: State, state: State, x: Array, context: Context) -> Array:
     stored = {"params": {"backbone": own}, "statistics": statistics}
     if _shapes(stored) != _shapes(state_shapes(x, context)):
         raise InputError("This backbone has other weights than the one that was trained.")
-    return flatten(module.bind({"params": own, **statistics})(x, **_mode(module, train=False)))
+    return flatten(module.bind({"params": own, **statistics})(x, **mode(module, train=False)))
 
 
 def train(
@@ -118,9 +132,11 @@ def train(
     """Flat features under the batch's own statistics, and the state with new running ones."""
     if (module := _module_of(context)) is None:
         return flatten(x), state
+    if backbone_rate(context.config) == 0:  # Its statistics are frozen too, and it has no dropout.
+        return extract(jax.lax.stop_gradient(params), state, x, context), state
 
     def share_statistics(call: Any, args: Any, kwargs: Any, site: Any) -> Any:
-        if isinstance(site.module, nn.BatchNorm):
+        if isinstance(site.module, nn.BatchNorm | FromNNX):
             object.__setattr__(site.module, "axis_name", context.replica.axis_name)
         return call(*args, **kwargs)
 
@@ -128,7 +144,7 @@ def train(
         features, updated = module.apply(
             {"params": params["backbone"], **state["statistics"]},
             x,
-            **_mode(module, train=True),
+            **mode(module, train=True),
             rngs={"dropout": jax.random.fold_in(key, _DROPOUT_STREAM + context.replica.index)},
             mutable=list(state["statistics"]),
         )
@@ -149,8 +165,10 @@ def _module_of(context: Context) -> nn.Module | None:
         require_images(task, "Augmentation (shift, flip, cutout, distortions)")
     if config.distortions and not task.pixels:
         raise InputError("distortions needs pixels: images that are uint8 or lie in [0, 1].")
+    if _reads(config.backbone) == "pixels" and not task.pixels:
+        raise InputError("An image encoder needs pixels: images that are uint8 or lie in [0, 1].")
     if (module := user_object(config.backbone)) is not None or config.backbone == "mlp":
-        return module
+        return FromNNX(module) if is_nnx(module) else module
     widths = config.backbone_widths or _WIDTHS[config.backbone]
     if config.backbone == "bn_mlp":
         return NormalizedMLP(widths)
@@ -166,10 +184,19 @@ def _module_of(context: Context) -> nn.Module | None:
     return (ResNet if is_resnet else ConvNet)(widths, strides)
 
 
-def _mode(module: nn.Module, *, train: bool) -> dict[str, Any]:
-    taken = inspect.signature(type(module).__call__).parameters
-    modes = {"train": train, "training": train, "deterministic": not train}
-    return {name: value for name, value in modes.items() if name in taken}
+def _reads(backbone: Any) -> str | None:
+    """``"pixels"`` or ``"tokens"``, if the backbone is a pretrained encoder."""
+    return getattr(getattr(getattr(backbone, "value", None), "module", None), "reads", None)
+
+
+def _given_variables(module: Pretrained, key: PRNGKey, x: Array) -> State:
+    wanted = dict(_shapes(jax.eval_shape(lambda: module.init(key, x, train=False))))
+    given = dict(_shapes(variables := flax.core.unfreeze(module.start)))
+    for path in wanted | given:
+        if (needed := wanted.get(path, "none")) != (found := given.get(path, "none")):
+            name = jax.tree_util.keystr(path)
+            raise InputError(f"the module has {needed} at {name}, and the given weights {found}.")
+    return jax.tree.map(jnp.asarray, variables)
 
 
 def _shapes(tree: State) -> list[Any]:

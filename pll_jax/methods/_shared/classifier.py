@@ -6,7 +6,7 @@ CausalPLL's encoder.
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -68,6 +68,8 @@ class Config(TableConfig):
     """The settings of a deep baseline, with their defaults for tables."""
 
     hidden: tuple[int, ...] = (128, 128)
+
+    takes_tokens: ClassVar[bool] = True
 
 
 def init(key: PRNGKey, summary: DataSummary, context: Context) -> State:

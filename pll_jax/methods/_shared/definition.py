@@ -36,6 +36,7 @@ class MethodDefinition:
         variants: Other defaults and another grid, for when a ``(setting, value)`` is given.
         full_recipe: The settings that ``--preset=full`` changes.
         conv_recipe: Those that ``--preset=conv`` changes.
+        base: The built-in method whose place it can take in the papers' experiments.
         uses_true_labels: Whether it gets each row's true label as its only candidate.
         uses_unlabelled: Whether ``auto`` gives it the unlabelled rows too.
         keeps_rows: Says from the config whether a model holds training rows, or near copies.
@@ -54,6 +55,7 @@ class MethodDefinition:
     variants: Mapping[tuple[str, str], tuple[BaseConfig, Grid]] | None = None
     full_recipe: Mapping[str, Any] | None = None
     conv_recipe: Mapping[str, Any] | None = None
+    base: str | None = None
     uses_true_labels: bool = False
     uses_unlabelled: bool = False
     keeps_rows: Callable[[Any], bool] = never

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pll_jax._base.cpu_tricks import eigh
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.protocol import PRNGKey, State
 
@@ -91,7 +92,7 @@ def kernel_values(kernel: State, features: Array) -> Array:
 def whitening(kernel: State) -> Array:
     """The matrix that turns kernel values into Nyström's features."""
     among_basis = _gaussian(_squared_distances(kernel["basis"], kernel["basis"]), kernel["width"])
-    values, vectors = jnp.linalg.eigh(among_basis)
+    values, vectors = eigh(among_basis)
     return vectors * jnp.where(values > _LEAST_EIGENVALUE * values[-1], values**-0.5, 0)
 
 

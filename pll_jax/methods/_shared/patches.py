@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from pll_jax._base.cpu_tricks import eigh
 from pll_jax.training.protocol import PRNGKey
 
 _LONGEST_SIDE = 32  # Larger images are shrunk: the cost grows with the side's fourth power.
@@ -28,7 +29,7 @@ def learn_filters(key: PRNGKey, images: Array, count: int) -> Array:
     # Drawn by their contrast, so that a blank background gets no filter.
     chances = jnp.mean(patches**2, axis=1) + 1e-12
     patches = jax.random.choice(key, patches, (max(_SAMPLED_PATCHES, count),), p=chances)
-    values, vectors = jnp.linalg.eigh(patches.T @ patches / len(patches))
+    values, vectors = eigh(patches.T @ patches / len(patches))
     whiten = vectors * jax.lax.rsqrt(values + _WHITENING_FLOOR * values.mean() + 1e-12)
     white = patches @ whiten
 

@@ -59,7 +59,10 @@ class Results:
                 f"Incomplete: {len(done)} of the {len(present)} runs are finished; the rest are on "
                 f"{', '.join(lacking)}."
             )
-        trials = {(NAMES[r.cell.plan.name], r.cell.plan.count_trials()): 0 for r in present}
+        trials = {
+            (NAMES.get(r.cell.plan.name, r.cell.plan.name), r.cell.plan.count_trials()): 0
+            for r in present
+        }
         notes += [budget_note(trials)] if trials else []
         masks = {(str([m["dataset"], m["candidates"], m["seed"]]), m["mask_digest"]) for m in done}
         if len(dict(masks)) < len(masks):
