@@ -3,6 +3,7 @@
 import importlib
 import runpy
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from absl import flags
@@ -13,11 +14,17 @@ from pll_jax.methods._shared.definition import MethodDefinition
 from pll_jax.methods.registry import BUILT_IN, lookup, register
 from pll_jax.studies.planning import by_name
 
-_LOADED: dict[str, MethodDefinition] = {}
+_LOADED: dict[str, MethodDefinition] = {}  # From the running command's --module.
 
 
-def register_methods_in(module: str) -> None:
-    """Runs a file or imports a module, and registers each `MethodDefinition` at its top."""
+def register_methods_in(modules: Iterable[str]) -> None:
+    """Runs each file or imports each module, and registers each `MethodDefinition` at its top."""
+    _LOADED.clear()
+    for module in modules:
+        _register(module)
+
+
+def _register(module: str) -> None:
     if (path := Path(module).expanduser()).is_file():
         sys.path.append(str(path.resolve().parent))  # It may import its neighbours.
         names = runpy.run_path(str(path), run_name=path.stem)

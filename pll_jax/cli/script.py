@@ -60,8 +60,7 @@ def run_script(main: Callable[[], None]) -> None:
         given = flags.FLAGS.flag_values_dict()
         runtime.join_hosts(*map(given.get, HOSTS))
         runtime.start()
-        for module in given.get("module", ()):
-            own_methods.register_methods_in(module)
+        own_methods.register_methods_in(given.get("module", ()))
         main()
 
     with command.leaving_at_once():

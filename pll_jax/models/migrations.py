@@ -23,6 +23,11 @@ _CELL_FOLDERS = ("methods/*/seed-*", "methods/*", "seed-*", "unfinished/*")
 # What its cells.json left out of a generator's parameters.
 _GENERATOR_DEFAULTS = {"controlled": {"p": 1.0, "r": 1, "epsilon": None, "partners": None}}
 
+_FIRST_DEFAULTS: dict[str, dict[str, Any]] = {
+    "causalpll": {"reconstruction_size": None},
+    "dirk": {"same_view": False},
+}
+
 _log = logging.getLogger(__name__)
 
 
@@ -92,10 +97,11 @@ def identity(record: dict[str, Any], wanted: Identity) -> Identity:
 def settings(path: Path, method: str) -> dict[str, Any]:
     """Defaults that have changed since a run of format 1 began in that folder. It keeps its own."""
     record = read_json(path / "run.json") if (path / "run.json").is_file() else {}
-    if record.get("format_version") != 1 or not method == record.get("method") == "causalpll":
+    earlier = _FIRST_DEFAULTS.get(method)
+    if not earlier or record.get("format_version") != 1 or record.get("method") != method:
         return {}
     _log.warning("Note: The run in %s keeps the objective with which it began.", path)
-    return {"reconstruction_size": None}
+    return earlier
 
 
 def folder(path: Path, wanted: Identity) -> None:

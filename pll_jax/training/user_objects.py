@@ -12,7 +12,7 @@ from pll_jax.networks.own import is_nnx
 
 # How a description begins, and what messages call the object.
 KINDS: dict[type, tuple[str, str]] = {
-    nn.Module: ("module:", "a Flax module, of Linen or NNX"),
+    nn.Module: ("module:", "a Flax module's instance"),
     optax.GradientTransformation: ("optax:", "an optax optimiser"),
 }
 

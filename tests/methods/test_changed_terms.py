@@ -12,7 +12,7 @@ from tests.helpers import ROOT, assert_trees_equal, blobs, run_python, run_scrip
 DATA, SHORT = blobs(32), {"epochs": 2, "batch_size": 32}
 MODULE = """
 import pll_jax
-mine = pll_jax.change_terms("causalpll", "mine", add={"size": lambda step: step.z2[:, 0] ** 2})
+mine = pll_jax.change_terms("causalpll", "sized", add={"size": lambda step: step.z2[:, 0] ** 2})
 gan = pll_jax.change_terms("mgpll", "gan", drop=["generation"])
 """
 
@@ -66,9 +66,9 @@ def test_mistakes_are_named(base, changes, message):
 @pytest.mark.parametrize(
     ("script", "flags", "name"),
     [
-        ("causalpll", ["--dataset=digits", "--generator=uniform", "--q=0.3"], "mine"),
+        ("causalpll", ["--dataset=digits", "--generator=uniform", "--q=0.3"], "sized"),
         ("mgpll", ["--dataset=digits", "--p=1", "--r=1", "--folds=2", "--grid=none"], "gan"),
-        ("identifiability", ["--rows=300", "--set=mixture_vae.restarts=1"], "mine"),
+        ("identifiability", ["--rows=300", "--set=mixture_vae.restarts=1"], "sized"),
     ],
 )
 def test_the_experiments_train_the_modules_variant(script, flags, name, tmp_path):
@@ -84,7 +84,7 @@ def test_a_variant_takes_its_bases_place_in_the_papers_tables(tmp_path):
     flags = ["--table=causalpll_1", "--module=variants.py", "--report_only", "--output_dir=out"]
     pll_jax.reproduce(["mgpll_1"], output_dir=tmp_path / "out", datasets=[], data_dir=tmp_path)
     run_script("reproduce", *flags, cwd=tmp_path)
-    assert "CausalPLL is mine here" in (tmp_path / "out/report.md").read_text()
+    assert "CausalPLL is sized here" in (tmp_path / "out/report.md").read_text()
 
 
 def test_the_scripts_run_beside_a_users_own_experiments_package(tmp_path):

@@ -29,7 +29,8 @@ def test_it_recovers_the_factors_classifies_and_meets_the_conditions(data):
         np.mean(predictions == dataset.test.labels) > 0.5
     )  # The classes overlap in two dimensions.
     assert np.abs(model.decode(codes["z1"], predictions) - x).mean() < 0.1
-    assert all(model.identifiability().values())
+    conditions = model.identifiability()
+    assert [value for value in conditions.values() if isinstance(value, bool)] == [True] * 4
 
 
 def test_the_model_is_the_restart_with_the_best_elbo():

@@ -79,7 +79,7 @@ def test_a_users_module_trains_resumes_and_is_passed_again_to_load(digits, tmp_p
     ("settings", "message"),
     [
         ({"backbone": "cnn"}, "Unknown backbone 'cnn'"),
-        ({"backbone": Own}, "flax.linen.Module instance"),
+        ({"backbone": Own}, "a Flax module"),
         ({"backbone": "conv"}, "conv backbone needs images"),
         ({"flip": True}, "needs images"),
         (
