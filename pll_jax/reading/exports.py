@@ -167,4 +167,11 @@ def export_of(sheet: Sheet) -> Export:
 def matching(columns: list[Column], pattern: str, answer: str = "") -> list[Column]:
     """With the name of an `answer` in the place of ``{}``."""
     pattern = pattern.replace("{}", re.escape(re.split("[.:]", answer)[-1]))
-    return [c for c in columns if pattern and re.fullmatch(pattern, c.name, re.I | re.DOTALL)]
+    is_met = all if pattern.startswith("(?!") else any  # Such a pattern lists what it leaves out.
+
+    def matches(name: str) -> bool:
+        """People write Worker Id for worker_id and for WorkerId."""
+        spellings = {name.replace(" ", space) for space in (" ", "_", "")}
+        return is_met(re.fullmatch(pattern, one, re.I | re.DOTALL) for one in spellings)
+
+    return [column for column in columns if pattern and matches(column.name)]

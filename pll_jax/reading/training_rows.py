@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pll_jax._base.errors import InputError
+from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.limits import MOST_VALUES, require_at_most
 from pll_jax._base.text import folded, is_missing, listed, tidy
 from pll_jax.reading import image_lists, roles
@@ -54,6 +54,13 @@ def read_table(
         roles.ask_about_voters(sheet, schema, found.sets, are_said=bool(layout.annotator_columns))
     features = _features(sheet, schema, layout, pretrained=pretrained)
     if not features.values.shape[1]:
+        if found.annotations and not has_votes:
+            raise DoubtError(
+                f"{sheet.path} has no features, so its columns are votes. If they count each "
+                "class's votes, name them in --indicator_columns; if they are voters' labels, in "
+                "--annotator_columns.",
+                indicator_columns=",".join(schema.indicators),
+            )
         _require_votes(sheet, has_votes=has_votes, pretrained=pretrained)
         schema = schema.giving(id=sheet.named(schema.item if len(schema.item) == 1 else ()))
     _note_unused(features.unused, schema, sheet.notes)

@@ -275,3 +275,19 @@ def test_a_matrix_of_rules_is_asked_about(read):
     matrix = pd.DataFrame(np.random.default_rng(0).integers(-1, 2, (40, 4)), columns=[*"pqrs"])
     with pytest.raises(DoubtError, match="--annotator_columns=p,q,r,s --abstain=-1"):
         read(matrix)
+
+
+def test_an_export_whose_headers_have_become_words(read):
+    ((name, text),) = turk(VOTES, label=VOTES.label)[0].items()
+    examples = read({name: text.replace("WorkerId", "Worker Id")})
+    assert len(examples.annotations.rows) == len(VOTES)
+    assert len(examples.annotations.annotators) == VOTES.worker.nunique()
+
+
+def test_the_totals_under_counts_of_votes_are_no_item(read):
+    counts = pd.crosstab(VOTES.item, VOTES.label, margins=True, margins_name="Total")
+    files = {"counts.csv": counts.drop(columns="Total").to_csv()}
+    with pytest.raises(DoubtError, match="--indicator_columns=cat,dog,fox"):
+        read(files)
+    examples = read(files, indicator_columns=("cat", "dog", "fox"))
+    assert len(examples.annotations.rows) == len(VOTES)

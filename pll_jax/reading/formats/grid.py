@@ -185,7 +185,9 @@ def _data_rows(header: Sequence[str], body: Grid, notes: list[str]) -> Grid:
         skipped[int(body.numbers[0])] = "units, or a header's second line"
     for number, cells in reversed(list(body[-_BOTTOM_ROWS:])):
         first, *rest = [cell for cell in cells if cell] or [""]
-        is_summary = len(rest) + 1 < _filled(header) and all(map(_is_figure, rest))
+        # Where the labels are counts, their totals fill the whole row.
+        is_summary = len(rest) + 1 < _filled(header) or "total" in first.lower()
+        is_summary = is_summary and all(map(_is_figure, rest))
         is_remark = first.endswith(":") if rest else bool(re.search(r"^[*#]|[\s:]", first))
         is_remark = is_remark and not is_example(cells)
         is_total = _TOTAL.fullmatch(first) and is_summary
