@@ -22,7 +22,7 @@ SHARED: list[dict[str, float]] = [
     {"input_dropout": 0.2},
     {"hidden_dropout": 0.25},
 ]
-TRIALS = {
+TRIALS: dict[str, list[dict[str, float]]] = {
     "proden": [
         *SHARED,
         {"weight_decay": 0.01},

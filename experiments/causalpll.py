@@ -28,7 +28,9 @@ def draw_figures(dataset: pll_jax.Dataset, models: list[pll_jax.Model], folder: 
 
 
 def list_cells() -> list[pll_jax.Cell]:
-    methods = [] if flags.FLAGS.preset == "best" else [f"causalpll={cli.stand_in('causalpll')}"]
+    bases = [] if flags.FLAGS.preset == "best" else ["causalpll"]
+    own = cli.stand_ins(*bases)
+    methods = [f"{base}={own.get(base, base)}" for base in bases]
     cells = cli.cells(methods, generator="temperature", test_split=True)
     return [dataclasses.replace(cell, describe=draw_figures) for cell in cells]
 

@@ -15,7 +15,7 @@ FLAGS = flags.FLAGS
 
 
 def define_flags() -> None:
-    cli.define_flags()
+    cli.define_flags("method")
     flags.DEFINE_list(
         "table",
         "all",
@@ -38,9 +38,7 @@ def main() -> None:
         sweep=cli.sweep(),
         datasets=FLAGS.datasets,
         methods=FLAGS.methods,
-        stand_ins={
-            name: own for name in ("causalpll", "mgpll") if (own := cli.stand_in(name)) != name
-        },
+        stand_ins=cli.stand_ins("causalpll", "mgpll"),
         report_only=FLAGS.report_only,
         data_dir=FLAGS.data_dir,
         output_dir=FLAGS.output_dir,

@@ -31,6 +31,7 @@ def _register(module: str) -> None:
     elif not all(part.isidentifier() for part in module.split(".")):
         raise InputError(f"--module={module} does not exist.")
     else:
+        sys.path.append("")  # Unlike python -m, the command pll-jax does not look here by itself.
         try:
             names = vars(importlib.import_module(module))
         except ModuleNotFoundError as error:
@@ -44,16 +45,29 @@ def _register(module: str) -> None:
             register(_LOADED[name])
 
 
-def stand_in(base: str) -> str:
-    """The method that an experiment on `base` trains: that of ``--method``, or else the only one in
-    ``--module`` that changes `base`, or else `base` itself."""
-    if chosen := flags.FLAGS.flag_values_dict().get("method"):
-        return lookup(chosen).name
-    variants = [name for name, method in _LOADED.items() if method.base == base]
-    if variants[1:]:
+def stand_ins(*bases: str) -> dict[str, str]:
+    """The user's methods that an experiment trains in the places of these built-in ones.
+
+    That is the one of ``--method``, or else each base's only variant in ``--module``.
+    """
+    given = flags.FLAGS.flag_values_dict()
+    offered = [lookup(given["method"])] if given.get("method") else list(_LOADED.values())
+    if given.get("method") and len(bases) == 1 and not offered[0].base:
+        return {bases[0]: offered[0].name}
+    found = {base: [method.name for method in offered if method.base == base] for base in bases}
+    for base, names in found.items():
+        if names[1:]:
+            raise InputError(
+                f"--module has several variants of {base}: {listed(names)}. Name one in --method."
+            )
+    if offered and not any(found.values()):
         raise InputError(
-            f"--module has several variants of {base}: {listed(variants)}. Name one in --method."
+            f"{listed(method.name for method in offered)} would not be trained: this command takes "
+            f"{f'a variant of {listed(bases)}, or what --method names' if bases else 'no method'}."
         )
-    if _LOADED and not any(method.base for method in _LOADED.values()):
-        raise InputError(f"--module has no variant of {base}. Name its method in --method.")
-    return variants[0] if variants else base
+    return {base: names[0] for base, names in found.items() if names}
+
+
+def stand_in(base: str) -> str:
+    """The user's method in the place of this one, or else this one itself."""
+    return stand_ins(base).get(base, base)

@@ -32,7 +32,7 @@ def temperature_candidates(
     """
     draws = _Draws(seed, key, tau=tau)
     logits, is_true = draws.logits_and_truth(logits, labels)
-    chances = draws.xp.exp((logits - logits.max(axis=1, keepdims=True)) / tau)
+    chances = draws.xp.exp((logits - logits.max(axis=-1, keepdims=True)) / tau)
     return is_true | (draws.uniform(is_true.shape) < chances)
 
 
@@ -45,7 +45,7 @@ def valen_candidates(logits: Any, labels: Any, *, seed: int = 0, key: Any = None
     draws = _Draws(seed, key)
     logits, is_true = draws.logits_and_truth(logits, labels)
     wrong = draws.xp.where(is_true, logits.min(), logits)
-    chances = draws.xp.exp(wrong - wrong.max(axis=1, keepdims=True))
+    chances = draws.xp.exp(wrong - wrong.max(axis=-1, keepdims=True))
     return is_true | (draws.uniform(is_true.shape) < chances)
 
 
@@ -88,6 +88,8 @@ def controlled_candidates(
     draws = _Draws(seed, key, p=p, r=r, epsilon=epsilon, partners=partners)
     require_classes(num_classes, **draws.known)
     labels, xp = draws.labels(labels, None, num_classes), draws.xp
+    if labels.ndim != 1:
+        raise InputError("p is a share of the rows, so give the labels of a whole batch.")
     is_true = one_hot(labels, num_classes)
     # The r labels of lowest rank join the set.
     ranks = xp.where(is_true, np.inf, draws.uniform(is_true.shape))
@@ -100,7 +102,7 @@ def controlled_candidates(
 
 
 def one_hot(labels: np.ndarray, num_classes: int) -> np.ndarray:
-    return labels[:, None] == np.arange(num_classes)
+    return labels[..., None] == np.arange(num_classes)
 
 
 def require_parameters(
@@ -144,8 +146,8 @@ class _Draws:
         else:
             import jax
 
-            self.xp, self.random = jax.numpy, jax.random
-            traced = {name for name in parameters if isinstance(parameters[name], jax.core.Tracer)}
+            self.xp, self.random, self.tracer = jax.numpy, jax.random, jax.core.Tracer
+            traced = {name for name in parameters if isinstance(parameters[name], self.tracer)}
             traced |= {"partners"} if "epsilon" in traced else set()
             self.known = {name: parameters[name] for name in parameters.keys() - traced}
         require_parameters(**self.known)
@@ -161,16 +163,17 @@ class _Draws:
         return self.random.permutation(self._next(), size)
 
     def labels(self, labels: Any, rows: int | None, num_classes: int) -> Any:
-        is_traced = self.key is not None and isinstance(labels, self.xp.ndarray)
+        is_traced = self.key is not None and isinstance(labels, self.tracer)
         return labels if is_traced else self.xp.asarray(as_labels(labels, rows, num_classes))
 
     def logits_and_truth(self, logits: Any, labels: Any) -> tuple[Any, Any]:
         logits = self.xp.asarray(logits, dtype=float)
-        if logits.ndim != 2:
+        if logits.ndim != 2 and (self.key is None or logits.ndim != 1):
             raise InputError(f"logits must have shape (rows, classes), not {logits.shape}.")
         if self.key is None and not np.isfinite(logits).all():
             raise InputError("logits must be finite.")
-        return logits, one_hot(self.labels(labels, *logits.shape), logits.shape[1])
+        classes = logits.shape[-1]
+        return logits, one_hot(self.labels(labels, len(logits), classes), classes)
 
     def _next(self) -> Any:
         self.key, drawn = self.random.split(self.key)

@@ -46,7 +46,7 @@ def encoder_tokens(encoder: str, texts: Iterable[str], *, length: int = 64) -> n
     folder = named_encoder(encoder).folder()
     if not isinstance(network := folder.network(), Bert):
         raise InputError(f"{encoder} encodes images, which need no tokens.")
-    items = Texts(texts)
+    items = Texts([texts] if isinstance(texts, str) else texts)
     tokens = items.tokens(range(len(items)), folder, length)
     rows = np.full((len(tokens), min(length, network.most_tokens)), PADDING, np.float32)
     for row, ids in tokens.items():

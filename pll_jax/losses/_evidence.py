@@ -18,7 +18,8 @@ def candidate_evidence(candidates: Array) -> Array:
         [0.0, 0.0, -inf]
     """
     mask = likelihoods(candidates)
-    return jnp.where(mask, 0.0 if mask.dtype == bool else jnp.log(mask), -jnp.inf)
+    logarithm = 0.0 if mask.dtype == bool else jnp.log(jnp.where(mask, mask, 1))
+    return jnp.where(mask, logarithm, -jnp.inf)
 
 
 @in_float32

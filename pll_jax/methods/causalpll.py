@@ -38,7 +38,7 @@ from pll_jax.training.protocol import (
 __all__ = ["Config", "decode", "encode", "init", "logits", "objective", "step"]
 
 TERMS = ["reconstruction", "candidate_reconstruction", "kl_z1", "kl_z2", "non_candidate"]
-TERMS += ["consistency", "variance_ratio", "class_in_z1"]
+TERMS += ["consistency", "variance_ratio", "class_in_z1", "set", "z2_reconstruction"]
 
 # A ReLU network that expands its input this much is injective with high probability (section 3.1).
 _INJECTIVE_EXPANSION = 10.5

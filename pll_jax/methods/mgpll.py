@@ -24,7 +24,13 @@ from pll_jax.methods._shared.terms import changed
 from pll_jax.networks.label_gan import Critics, Generators
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.config import Grid, regularisation_grid, setting
-from pll_jax.training.optimizers import Optimizer, add_kernel_decay, init_moments, update_params
+from pll_jax.training.optimizers import (
+    Optimizer,
+    add_kernel_decay,
+    backbone_rate,
+    init_moments,
+    update_params,
+)
 from pll_jax.training.protocol import Batch, Context, DataSummary, Loss, Outputs, PRNGKey, State
 
 __all__ = ["Config", "Draws", "critic_objective", "init", "label_noise", "logits", "objective"]
@@ -214,7 +220,8 @@ def step(key: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
 
     params, gradient = state["generators"], jax.grad(_OBJECTIVES[config.objective], has_aux=True)
     grads, (state, _, terms) = gradient(params, state, key, draws, context)
-    for part in sorted(params.keys() & {"predictor", "backbone"}):
+    penalised = {"predictor", "backbone"} if backbone_rate(config) == 1 else {"predictor"}
+    for part in sorted(params.keys() & penalised):
         grads[part] = add_kernel_decay(grads[part], params[part], config.weight_decay)
     params, generator_moments = update_params(params, grads, moments["generators"], context)
     moments = {"generators": generator_moments, "critics": critic_moments}

@@ -20,15 +20,25 @@ def active_units(codes: np.ndarray) -> int:
 
 
 def probe_accuracy(
-    codes: np.ndarray, labels: np.ndarray, held_out_codes: np.ndarray, held_out_labels: np.ndarray
+    codes: np.ndarray,
+    labels: np.ndarray,
+    held_out_codes: np.ndarray,
+    held_out_labels: np.ndarray,
+    *,
+    all_units: bool = False,
 ) -> float:
-    """Of a logistic regression from the codes to the class."""
+    """Of a logistic regression from the codes' active units, or from all, to the class.
+
+    The others are all noise to the decoder, though standardising would blow up their tiny means.
+    """
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    if len(set(labels)) == 1:
-        return float(np.mean(held_out_labels == labels[0]))
+    is_active = (codes.var(axis=0) > _LEAST_VARIANCE) | all_units
+    if len(set(labels)) == 1 or not is_active.any():
+        return float(np.mean(held_out_labels == np.bincount(labels).argmax()))
+    codes, held_out_codes = codes[:, is_active], held_out_codes[:, is_active]
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000, tol=1e-3))
     return float(probe.fit(codes, labels).score(held_out_codes, held_out_labels))
 

@@ -101,7 +101,8 @@ class Model:
     def params(self) -> dict[str, Any]:
         """A copy of what was learned, as nested dicts of arrays.
 
-        A network's backbone is under ``"backbone"``. An ensemble has the weights of its `members`.
+        A network's backbone is under ``"backbone"``, which VALEN has within ``"classifier"``. An
+        ensemble has the weights of its `members`.
         """
         learned = self._state.get("params", self._state.get("generators", self._state))
         return jax.tree.map(np.array, learned)

@@ -7,10 +7,12 @@ from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from pll_jax._base.cpu_tricks import convolve
+from pll_jax._base.errors import InputError
 
 
 class Pretrained(nn.Module):
@@ -23,6 +25,11 @@ class Pretrained(nn.Module):
 
     module: nn.Module
     start: Any = dataclasses.field(repr=False)
+
+    def __post_init__(self) -> None:
+        if is_nnx(self.module):
+            raise InputError("An NNX module has its weights. Give it as it is, with backbone_rate.")
+        super().__post_init__()
 
     def setup(self) -> None:
         nn.share_scope(self, self.module)  # So that the weights keep their names.
@@ -41,25 +48,24 @@ class FromNNX(nn.Module):
     def __call__(self, x: Array, *, train: bool) -> Array:
         from flax import nnx
 
-        kinds: Any = nnx.Param, nnx.RngKey, nnx.RngCount, ...
+        kinds: Any = nnx.Param, nnx.RngKey, ...
         graph, *parts = nnx.split(self.module, *kinds)
-        params, keys, counts, others = parts
-        params = _rebuilt(params, self.param("nnx", lambda _: _named(params)))
-        kept = self.variable("batch_stats", "nnx", _named, others)
-        if train:
-            key = self.make_rng("dropout")
-            keys = jax.tree.map(lambda old: jax.random.fold_in(key, jax.random.bits(old)), keys)
-        # Mapping copies the variables, so that the user's module is never changed.
-        keys, counts = jax.tree.map(lambda leaf: leaf, (keys, counts))
-        module = nnx.merge(graph, params, keys, counts, _rebuilt(others, kept.value))
+        params, keys, others = parts
+        # Files drop an empty dict, so a collection without arrays must not exist.
+        learned = self.param("nnx", lambda _: _named(params)) if _named(params) else {}
+        kept = self.variable("batch_stats", "nnx", _named, others) if _named(others) else None
+        key = self.make_rng("dropout") if train else jax.random.key(0)
+        params, others = _rebuilt(params, learned), _rebuilt(others, kept.value if kept else {})
+        module = nnx.merge(graph, params, _redrawn(keys, key), others)
         module.train() if train else module.eval()
         if train:
             optional: Any = {"raise_if_not_found": False}
             module.set_attributes(nnx.BatchNorm, axis_name=self.axis_name, **optional)
             module.set_attributes(_is_plain_convolution, conv_general_dilated=convolve, **optional)
-        features = module(x, **mode(module, train=train))
-        if train:
-            kept.value = _named(nnx.state(module, *kinds)[-1])
+        features = module(x, **mode(module, train=train, rngs=nnx.Rngs(key)))
+        if train and kept:
+            renewed = flatten_dict(_named(nnx.state(module, *kinds)[-1]))
+            kept.value = unflatten_dict({name: renewed[name] for name in flatten_dict(kept.value)})
         return features
 
 
@@ -68,10 +74,17 @@ def is_nnx(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("flax.nnx"), "Module", ()))
 
 
-def mode(module: Any, *, train: bool) -> dict[str, Any]:
-    """The arguments by which a module's call learns whether it trains."""
+def weights_of(module: Any) -> list[Array]:
+    """Of an NNX module, as they are now."""
+    from flax import nnx
+
+    return jax.tree.leaves(_named(nnx.state(module)))
+
+
+def mode(module: Any, *, train: bool, **others: Any) -> dict[str, Any]:
+    """The arguments by which a module's call learns whether it trains, and `others` it takes."""
     taken = inspect.signature(type(module).__call__).parameters
-    modes = {"train": train, "training": train, "deterministic": not train}
+    modes = {"train": train, "training": train, "deterministic": not train, **others}
     return {name: value for name, value in modes.items() if name in taken}
 
 
@@ -85,10 +98,19 @@ def _names(state: Any) -> list[tuple[str, ...]]:
 
 
 def _named(state: Any) -> dict[str, Any]:
-    """Nested dicts with text for keys, as stored files need them."""
-    return unflatten_dict(dict(zip(_names(state), jax.tree.leaves(state), strict=True)))
+    """The real-valued arrays, as nested dicts with text for keys. The rest stay constant."""
+    leaves = zip(_names(state), jax.tree.leaves(state), strict=True)
+    floats = {name: x for name, x in leaves if jnp.issubdtype(jnp.result_type(x), jnp.floating)}
+    return unflatten_dict({name: jnp.asarray(x, jnp.float32) for name, x in floats.items()})
 
 
 def _rebuilt(state: Any, named: dict[str, Any]) -> Any:
-    flat = flatten_dict(named)
-    return jax.tree.unflatten(jax.tree.structure(state), [flat[name] for name in _names(state)])
+    """It has new variables, so that the user's module is never changed."""
+    flat, leaves = flatten_dict(named), zip(_names(state), jax.tree.leaves(state), strict=True)
+    return jax.tree.unflatten(jax.tree.structure(state), [flat.get(name, x) for name, x in leaves])
+
+
+def _redrawn(keys: Any, key: Array) -> Any:
+    old, structure = jax.tree.flatten(keys)
+    new = [jax.random.split(jax.random.fold_in(key, at), x.shape) for at, x in enumerate(old)]
+    return jax.tree.unflatten(structure, new)

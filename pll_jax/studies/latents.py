@@ -23,6 +23,9 @@ def latent_scores(model: Model, training: Dataset, held_out: Dataset) -> dict[st
         )
         for code in ("z1", "z2")
     }
+    probes["z1_all_units_class_accuracy"] = probe_accuracy(
+        seen["z1"], training.labels, unseen["z1"], held_out.labels, all_units=True
+    )
     styles = unseen["z1"][:_MOST_DECODED]
     classes = np.random.default_rng(0).integers(training.num_classes, size=len(styles))
     decoded = model.predict(model.decode(styles, classes))

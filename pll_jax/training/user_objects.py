@@ -5,10 +5,12 @@ import re
 from typing import Any, Self
 
 import flax.linen as nn
+import numpy as np
 import optax
 
 from pll_jax._base.errors import InputError
-from pll_jax.networks.own import is_nnx
+from pll_jax._base.identity import digest
+from pll_jax.networks.own import is_nnx, weights_of
 
 # How a description begins, and what messages call the object.
 KINDS: dict[type, tuple[str, str]] = {
@@ -21,6 +23,7 @@ class UserObject(str):
     """The description, which carries the object."""
 
     value: Any
+    _key: tuple[int, str]
 
     def __new__(cls, value: Any) -> Self:
         text = "optax:own"  # An optimiser is a nest of closures, whose `repr` says nothing.
@@ -29,18 +32,20 @@ class UserObject(str):
         elif is_nnx(value):  # Its `repr` has the weights.
             text = f"module:{type(value).__name__} (NNX)"
         self = super().__new__(cls, text)
-        self.value = value
+        # An NNX module changes in place, and a compiled program holds the weights that it saw.
+        weights = digest(*map(np.asarray, weights_of(value))) if is_nnx(value) else ""
+        self.value, self._key = value, (id(value), weights)
         return self
 
     # Two objects may read alike and still compute otherwise, so they share no compiled program.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, UserObject) and other.value is self.value
+        return isinstance(other, UserObject) and other._key == self._key
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:
-        return id(self.value)
+        return hash(self._key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return UserObject, (self.value,)

@@ -179,6 +179,7 @@ def _write_tables(
 
 def _command(table: str, scope: Scope) -> str:
     parts = [f"python -m experiments.reproduce --table={table}"]
+    parts += ["--module=YOUR_FILE"] * bool(scope.stand_ins)
     parts += ["--quick"] * scope.quick + [f"--seed={scope.seed}"] * bool(scope.seed)
     parts += [f"--seeds={','.join(map(str, scope.seeds))},"] if scope.seeds else []
     for method, changes in scope.settings.items():

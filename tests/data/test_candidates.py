@@ -97,3 +97,12 @@ def test_a_key_draws_like_a_seed_under_jit_and_vmap(generate):
         np.testing.assert_allclose(
             mask.mean(0), generate(LOGITS, LABELS + 1, value).mean(0), atol=0.015
         )
+
+
+def test_a_key_draws_for_one_row_and_labels_outside_jit_are_checked():
+    keys = jax.random.split(jax.random.key(0), 2000)
+    draw = jax.vmap(lambda key, z, y: temperature_candidates(z, y, tau=4, key=key))
+    shares = draw(keys, LOGITS[:2000], LABELS[:2000]).mean(axis=0)
+    np.testing.assert_allclose(shares, np.exp([0, -1, -2, -0.5]), atol=0.04)
+    with pytest.raises(InputError, match="labels"):
+        uniform_candidates(jax.numpy.array([1, 4]), 4, q=0.3, key=keys[0])

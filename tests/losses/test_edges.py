@@ -87,6 +87,10 @@ def test_a_soft_mask_is_a_likelihood():
     logits, mask = jnp.log(jnp.array([0.2, 0.6, 0.2])), jnp.array([0.9, 0.1, 0])
     assert losses.cc_loss(logits, mask) == pytest.approx(-np.log(0.24))
     np.testing.assert_allclose(losses.candidate_posterior(logits, mask), [0.75, 0.25, 0], 1e-6)
+    np.testing.assert_allclose(
+        jax.grad(losses.cc_loss, 1)(logits, mask)[:2], [-0.2 / 0.24, -2.5], 1e-5
+    )
+    assert np.isfinite(jax.grad(losses.cc_loss, 1)(logits, mask)).all()
     expected = -0.75 * np.log(0.2) - 0.25 * np.log(0.6)
     assert losses.proden_loss(logits, mask) == pytest.approx(expected)
 

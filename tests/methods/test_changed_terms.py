@@ -95,3 +95,12 @@ def test_the_scripts_run_beside_a_users_own_experiments_package(tmp_path):
         text.rindex(part) for part in ("Common flags", "  --tau", "Candidate sets", "  --devices")
     ]
     assert (np.diff(places) > 0).all()
+
+
+def test_a_variant_is_never_passed_over_silently(tmp_path):
+    (tmp_path / "variants.py").write_text(MODULE)
+    for flag in "--method=gan", "--preset=best":
+        _, error = run_script("causalpll", "--module=variants.py", flag, cwd=tmp_path, status=2)
+        assert "would not be trained" in error
+    with pytest.raises(InputError, match="noise_fit"):
+        fit(change_terms("mgpll", "idle", replace={"noise_fit": len}), objective="paper")

@@ -49,6 +49,33 @@ def test_an_nnx_module_learns_on_a_copy_and_loads_again(tmp_path):
     np.testing.assert_array_equal(loaded.logits(DATA.features), model.logits(DATA.features))
 
 
+def test_a_plain_nnx_module_loads_again_and_starts_from_its_present_weights(tmp_path):
+    module = nnx.Linear(6, 4, rngs=nnx.Rngs(0))
+    (first := fit(module)).save(tmp_path / "model.npz")
+    loaded = pll_jax.load_model(tmp_path / "model.npz", backbone=module)
+    np.testing.assert_array_equal(loaded.logits(DATA.features), first.logits(DATA.features))
+    nnx.update(module, jax.tree.map(lambda x: x + 5, nnx.state(module)))
+    learned = fit(module).params["backbone"]["nnx"]["kernel"]
+    np.testing.assert_allclose(learned, module.kernel[...], atol=0.01)
+
+
+class Unusual(nnx.Module):
+    def __init__(self, rngs):
+        self.layer = nnx.Linear(6, 4, rngs=rngs, param_dtype=jax.numpy.bfloat16)
+        self.dropout, self.order = nnx.Dropout(0.1), np.array([3, 1, 0])
+        self.is_used = np.array([True, False, True])
+
+    def __call__(self, x, rngs):
+        self.seen = nnx.Intermediate(x)
+        return self.dropout(self.layer(x), rngs=rngs)[:, self.order][:, self.is_used]
+
+
+def test_an_nnx_module_may_have_constants_narrow_weights_and_keys_from_its_caller():
+    model = fit(Unusual(nnx.Rngs(0)), averaging=0.9, epochs=2)
+    assert model.params["backbone"]["nnx"]["layer"]["kernel"].dtype == np.float32
+    assert not model.statistics
+
+
 def test_an_nnx_modules_dropout_follows_the_steps_key():
     task, x = Task(input_shape=(6,), num_classes=4), np.float32(DATA.features)
     context = Context(config=cc.Config(backbone=Layers(nnx.Rngs(0))), task=task, total_steps=1)

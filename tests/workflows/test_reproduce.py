@@ -198,7 +198,9 @@ def test_the_image_table_judges_every_whole_row(tmp_path):
 def test_the_ablation_names_the_terms_that_matter(tmp_path):
     def score(cell):
         accuracy = 0.9 if cell.plan.config.non_candidate_weight else 0.1
-        latents = dict.fromkeys(["z1_class_accuracy", "z2_class_accuracy"], 0.5)
+        latents = dict.fromkeys(
+            ["z1_class_accuracy", "z1_all_units_class_accuracy", "z2_class_accuracy"], 0.5
+        )
         latents |= {"decoded_class_accuracy": 1, "z1_active_units": cell.options.seed}
         return {"test_accuracy": accuracy + cell.options.seed / 100, "latents": latents}
 

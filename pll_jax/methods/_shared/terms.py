@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import math
 import types
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -49,9 +50,14 @@ def change_terms(
     if taken := (add.keys() & module.TERMS) | (numbers.keys() & vars(module.Config()).keys()):
         raise InputError(f"{base} has {min(taken)} already. Give yours another name.")
     fields: Any = [
-        (key, float, setting(float(value), traced=True)) for key, value in numbers.items()
+        (key, float, setting(float(value), traced=True, least=-math.inf))
+        for key, value in numbers.items()
     ]
-    changes = {"changed_terms": {**replace, **add, **dict.fromkeys(drop)}, "__module__": __name__}
+    changes = {
+        "changed_terms": {**replace, **add, **dict.fromkeys(drop)},
+        "replaced_terms": tuple(replace),
+        "__module__": __name__,
+    }
     kind = dataclasses.make_dataclass(
         "Config", fields, bases=(module.Config,), namespace=changes, frozen=True, kw_only=True
     )
@@ -74,5 +80,7 @@ def changed(terms: Mapping[str, Array], config: Any, **values: Any) -> dict[str,
         types.SimpleNamespace(config=config, **values),
         getattr(config, "changed_terms", {}),
     )
+    for name in getattr(config, "replaced_terms", ()):
+        require_choice("term under these settings", name, list(terms))
     own = {name: term(step) for name, term in changes.items() if term}
     return {name: term for name, term in terms.items() if name not in changes} | own

@@ -27,6 +27,7 @@ from pll_jax.studies.papers import (
 _METHODS = list(ON_IMAGES.values())
 _PROBES = {
     "z1_class_accuracy": "Class in z1",
+    "z1_all_units_class_accuracy": "With its inactive units",
     "z2_class_accuracy": "Class in z2",
     "decoded_class_accuracy": "Decoded",
 }
