@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def _telling_cells(column: Column, unit: str) -> Iterator[str]:
     for start in range(0, len(column.texts), _BLOCK_ROWS):
         texts = column.texts[start : start + _BLOCK_ROWS]
         says_nothing = pc.match_substring_regex(texts, r"^\x00|^(-?[1-9]\d{0,2}[.,]\d{3}|[^.,]*)$")
-        yield from without_unit(as_cells(texts.filter(pc.invert(says_nothing))), unit)
+        yield from without_unit(as_cells(texts.filter(pc.invert(says_nothing))[:100]), unit)
 
 
 def frame_as_in_training(
@@ -86,14 +87,15 @@ def typed_frame(
     sheet: Sheet, columns: Sequence[Column], notations: Mapping[Column, Notation]
 ) -> pd.DataFrame:
     """Floats for the columns that have a notation, and categories for the others."""
-    return pd.DataFrame(
-        {
-            column.name: _numbers(sheet, column, *notations[column])
-            if column in notations
-            else pd.Categorical([None if _is_no_category(cell) else cell for cell in column.cells])
-            for column in columns
-        }
-    )
+
+    def typed(column: Column) -> Any:
+        if column in notations:
+            return _numbers(sheet, column, *notations[column])
+        return pd.Categorical([None if _is_no_category(cell) else cell for cell in column.cells])
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow parses without Python's lock.
+        values = pool.map(typed, columns)
+        return pd.DataFrame({column.name: next(values) for column in columns}, copy=False)
 
 
 def _is_no_category(cell: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from pll_jax._base.errors import DoubtError, InputError
 from pll_jax._base.limits import MOST_VALUES, require_at_most
@@ -21,7 +22,7 @@ from pll_jax.reading.layout import Layout
 from pll_jax.reading.raw_columns import RawKind, holds_text, with_raw_columns
 from pll_jax.reading.schema import Schema, described
 from pll_jax.reading.shapes import with_shape
-from pll_jax.reading.sheet import Column, Sheet
+from pll_jax.reading.sheet import TYPED, Column, Sheet
 from pll_jax.reading.vote_file import VoteFile
 
 
@@ -197,4 +198,4 @@ def id_fields(column: Column | None, notes: list[str]) -> dict[str, Any]:
         repeated = [name for name, count in collections.Counter(column.cells).items() if count > 1]
         notes.append(f"Some ids stand in several rows: {listed(map(repr, repeated), 4)}.")
     id_name = column.name if column.is_named else "id"
-    return {"ids": list(map(str, column.cells)), "id_name": id_name}
+    return {"ids": pc.ascii_ltrim(column.texts, TYPED).to_pylist(), "id_name": id_name}

@@ -45,7 +45,7 @@ def read_text(path: Path, encoding: str | None, notes: list[str]) -> str:
         )
     if not encoding and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    if not encoding and content.count(0) > 1 + len(content) / 1000:
+    if not encoding and 0 in content and content.count(0) > 1 + len(content) / 1000:
         raise InputError(
             f"{path} is not a CSV file, nor another table or array that can be read. If it is "
             "text, give --encoding."

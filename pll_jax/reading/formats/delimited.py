@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -50,25 +51,37 @@ def _grid(path: Path, text: str, delimiter: str, width: int) -> Grid:
 
     longest = _longest_row(path, text, delimiter) if has_quotes else 0
     names, block = numbered(width), max(_BLOCK_BYTES, 8 * longest, 400 * width)
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(
-                (text if text.endswith("\n") else f"{text}\n").encode(errors="replace")
-            ),
-            arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
+    content = (text if text.endswith("\n") else f"{text}\n").encode(errors="replace")
+
+    def parse(handler: Any) -> list[Any]:
+        """Threads do not know a row's number, so they serve only where all rows are regular."""
+        return arrow_csv.read_csv(
+            pa.BufferReader(content),
+            arrow_csv.ReadOptions(column_names=names, block_size=block, use_threads=not handler),
             arrow_csv.ParseOptions(
                 delimiter=delimiter,
                 newlines_in_values=has_quotes,
                 ignore_empty_lines=False,
-                invalid_row_handler=keep,
+                invalid_row_handler=handler,
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
             ),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(f"{path} cannot be read as a table: {error}") from error
-    columns = table.columns
+        ).columns
+
+    for handler in (None, keep):
+        try:
+            columns = parse(handler)
+            break
+        except pa.ArrowInvalid as error:
+            if handler:
+                raise InputError(f"{path} cannot be read as a table: {error}") from error
+
+    def join(at: int) -> None:
+        columns[at] = columns[at].combine_chunks()  # In place, so that its memory is used again.
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(join, range(width)))
     if has_quotes and f'{delimiter} "' in text:  # Arrow keeps a quote that follows a space.
         columns = [pc.replace_substring_regex(c, r'^ +"([^"]*)"\s*$', r"\1") for c in columns]
     return Grid.of(path, others, columns)

@@ -47,7 +47,7 @@ class Grid:
         order, texts = np.argsort(np.argsort(is_listed, kind="stable")), []
         others = itertools.zip_longest(*rows.values(), fillvalue="")
         for column, cells in itertools.zip_longest(regular, others):
-            column = as_texts([""] * count) if column is None else column.combine_chunks()
+            column = as_texts([""] * count) if column is None else column
             if rows:
                 column = pa.concat_arrays([column, as_texts(cells or [""] * len(rows))]).take(order)
             texts.append(_trimmed(column))
