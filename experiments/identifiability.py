@@ -24,12 +24,22 @@ from pll_jax import cli, report
 
 FLAGS = flags.FLAGS
 
+# The ELBO of z2 weighs about as much as the classifier, with mixture_vae's decoder and rate.
+Z2_ELBO = {
+    "z2_reconstruction_weight": 100.0,
+    "kl_z2_weight": 100.0,
+    "num_components": 10,
+    "decoder_hidden": (64,),
+    "learning_rate": 1e-2,
+    **dict.fromkeys(["input_dropout", "hidden_dropout", "weight_decay"], 0.0),
+}
 # Each is a method with some of its settings fixed.
 MODELS: dict[str, tuple[str, dict]] = {
     "vae": ("mixture_vae", {"prior": "standard"}),
     "causalpll": ("causalpll", {}),
     "causalpll_no_ratio": ("causalpll", {"variance_ratio_weight": 0.0}),
     "causalpll_z2_decoder": ("causalpll", {"z2_reconstruction_weight": 1.0}),
+    "causalpll_z2_elbo": ("causalpll", Z2_ELBO),
     "mixture_vae": ("mixture_vae", {}),
 }
 # It shares no weights, architecture or candidate sets with the models that it scores.

@@ -146,8 +146,6 @@ def _best_method(dataset: Dataset) -> str:
 def _recipe(options: Options, values: Mapping[str, Any]) -> Mapping[str, Any]:
     """The settings that the preset gives this method."""
     preset, method = values.get("preset"), lookup(options.method)
-    if preset == "best" and method.name == "tandem":
-        preset = "conv"
     if preset in (None, "best"):
         return {}
     if values["encoder"] != "none":

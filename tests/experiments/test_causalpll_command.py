@@ -109,7 +109,6 @@ def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
     (folder,) = tmp_path.glob("runs/tandem-digits-*")
     own, other = (json.loads((at / "metrics.json").read_text()) for at in (folder, finished[0]))
     assert own["test_accuracy"] > 0.9
-    assert (len(own["config"]["backbone_widths"]), own["config"]["flip"]) == (5, False)
     assert own["mask_digest"] == other["mask_digest"]
 
 
