@@ -51,10 +51,12 @@ def test_what_a_run_leaves_and_prints(finished):
 
 
 def test_the_style_is_alive_and_free_of_the_class_or_the_run_says_so(finished, tmp_path):
-    latents = json.loads((finished[0] / "metrics.json").read_text())["latents"]
+    assert "The style z1 leaks" in finished[2]  # That run has a sixth of the default steps.
+    _, stderr = run_script("causalpll", *FLAGS, "--epochs=250", "--output_dir=whole", cwd=tmp_path)
+    latents = json.loads((tmp_path / "whole/metrics.json").read_text())["latents"]
     assert latents["z1_active_units"] >= 2
     assert 2 * latents["z1_class_accuracy"] < latents["z2_class_accuracy"]
-    assert "The style z1" not in finished[2]
+    assert "The style z1" not in stderr
     _, stderr = run_script("causalpll", *FLAGS, "--set=reconstruction_weight=0", cwd=tmp_path)
     assert "The style z1 is dead" in stderr
 
