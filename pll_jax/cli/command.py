@@ -1,5 +1,7 @@
 """Runs a command so that a user's mistake is one message and exit status 2."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -44,7 +46,7 @@ def reporting(command: Sequence[str], *, interrupted: str) -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with kept_interrupts():
+        with kept_interrupts(), _rare_collections():
             yield
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`. Python would fail again when it flushes at exit.
@@ -76,6 +78,18 @@ def leaving_at_once() -> Iterator[None]:
             traceback.print_exc()
         sys.stderr.flush()
         os._exit(status if isinstance(status, int) else 1)
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Importing and tracing make many lasting objects, which Python would search many times."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _help() -> str:

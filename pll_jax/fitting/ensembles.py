@@ -3,16 +3,18 @@
 import dataclasses
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from pll_jax._base.errors import describe_failure
 from pll_jax._base.evidence import candidates_in, evidence_of, posterior_of
 from pll_jax._base.mapped import pick
-from pll_jax._base.progress import with_progress
+from pll_jax._base.progress import Progress, with_progress
+from pll_jax._base.threads import side_by_side
 from pll_jax.features.scaling import Scaler
 from pll_jax.fitting.folds import cross_fitting_splits
 from pll_jax.fitting.record import describe
@@ -20,11 +22,12 @@ from pll_jax.fitting.search import FitJobs, Search, Trial
 from pll_jax.labels import Annotations, Inference, describe_annotators, infer_labels
 from pll_jax.labels.coverage import audited_thresholds, coverage_thresholds
 from pll_jax.methods._shared.definition import Portfolio, Step
-from pll_jax.methods.registry import configure, lookup
+from pll_jax.methods.registry import BUILT_IN, configure, lookup
 from pll_jax.metrics.criteria import covering_rate
 from pll_jax.metrics.pooling import Pool, fit_pool, informative, set_likelihood
 from pll_jax.training.config import changed
 from pll_jax.training.learner import Fitted, Job, Run
+from pll_jax.training.parallel import threads_for_fits
 
 _FINALISTS, _LEAST_SHARE = 3, 0.1
 _MOST_EPOCHS = 200  # A few dozen rows are learned long before `min_steps`.
@@ -32,6 +35,8 @@ _LEAST_UNLABELLED = 0.05  # The share of such rows that is worth slow trials of 
 # The most times that the chosen trials are fitted again, to what they revealed about the labels.
 _REFITS = 2
 _LEAST_CHANGE = 0.004  # In the training rows' posteriors, on average, that is worth it.
+# Beyond this, one fit keeps several cores busy and takes much memory. Narrow rows count as 128.
+_MOST_VALUES_IN_THREADS, _MOST_THREADS = 2**22, 4
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,9 +56,19 @@ class Ensemble:
     def learn(self, run: Run, jobs: Sequence[Job]) -> Iterator[Fitted]:
         is_alone = len(jobs) == 1
         for job in with_progress(jobs, None if is_alone else run.title, "search"):
-            yield self._learn_one(run, job, progress=is_alone and bool(run.title))
+            threads = self._threads(run, job)
+            # BLAS's own threads would spin on the cores that the other fits need.
+            with threadpool_limits(1 if threads > 1 else None, "blas"):
+                fitted = self._learn_one(run, job, threads, progress=is_alone and bool(run.title))
+            yield fitted
 
-    def _learn_one(self, run: Run, whole: Job, *, progress: bool) -> Fitted:
+    def _threads(self, run: Run, job: Job) -> int:
+        """A user's own method may not be safe in threads."""
+        is_ours = all(lookup(method).name in BUILT_IN for method, _ in self.portfolio.all_steps)
+        is_small = len(job.row_ids) * max(run.task.num_features, 128) <= _MOST_VALUES_IN_THREADS
+        return min(threads_for_fits(run.devices), _MOST_THREADS) if is_ours and is_small else 1
+
+    def _learn_one(self, run: Run, whole: Job, threads: int, *, progress: bool) -> Fitted:
         annotations = whole.annotations or Annotations.empty(*whole.evidence.shape)
         is_used = informative(whole.evidence) | (not self.portfolio.skips_unlabelled)
         is_used[annotations.rows] = True  # Votes say something even if they name every class.
@@ -62,6 +77,10 @@ class Ensemble:
         given = dataclasses.replace(whole, evidence=evidence_of(sets), annotations=hidden)
         given, started = given.take(is_used), time.monotonic()
         labels = self._infer(given)
+        title, has_votes = "search" if progress else None, len(annotations.votes) > 0
+        steps = self.portfolio.steps_for(
+            votes=has_votes, unlabelled=bool(np.mean(~is_used) >= _LEAST_UNLABELLED)
+        )
         search = Search(
             # With one length, the folds and the final fits share a compiled program.
             run=dataclasses.replace(
@@ -73,12 +92,9 @@ class Ensemble:
             fit=self.fit,
             unlabelled=None if is_used.all() else whole.take(~is_used),
             memory=run.checkpoint_dir,
+            threads=threads,
         )
-        title, has_votes = "search" if progress else None, len(annotations.votes) > 0
-        steps = self.portfolio.steps_for(
-            votes=has_votes, unlabelled=bool(np.mean(~is_used) >= _LEAST_UNLABELLED)
-        )
-        records = _screen(search, with_progress(steps, title, "trial"), len(steps))
+        records = _screen(search, steps, title)
         finalists = _finalists(search, title and "cross-validating the best")
         for trial in finalists:
             records[trial]["final"] = float(trial.scores[0])
@@ -148,29 +164,45 @@ class Ensemble:
         return labels
 
 
-def _screen(search: Search, steps: Iterable[Step], count: int) -> dict[Trial, dict[str, Any]]:
+def _screen(
+    search: Search, steps: Sequence[Step], title: str | None
+) -> dict[Trial, dict[str, Any]]:
     """Each step changes its method's best settings so far. Returns each trial's record."""
-    (job,), records = search.jobs, {}
-    rows = search.held_out(0, search.screening_folds)
-    rows = rows[informative(job.evidence[rows])]
-    for method, changes in steps:
+    (job,), numbers = search.jobs, range(len(steps))
+
+    def take_step(number: int) -> None:
+        method, changes = steps[number]
         earlier = [trial for trial in search.trials if trial.method == method]
-        best = max(earlier, key=lambda trial: trial.scores[0]).settings if earlier else {}
+        best = max(earlier, key=lambda t: (t.scores[0], -t.number)).settings if earlier else {}
         settings = best | dict(changes)
         config: Any = configure(method, settings, pixels=search.run.task.pixels)
         if hasattr(config, "min_steps") and "min_steps" not in settings:
             most_steps = _MOST_EPOCHS * math.ceil(len(job.row_ids) / config.batch_size)
             config = changed(config, {"min_steps": min(config.min_steps, most_steps)})
-        if any(trial.config == config for trial in earlier):
-            continue
-        settings = {name: getattr(config, name) for name in settings}  # Of plain types.
-        trial = search.screen(method, settings, config, of=count)
-        records[trial] = {"method": lookup(method).name, "settings": settings, "share": 0.0}
-        if not trial.error:
-            covering = covering_rate(trial.logits[0][rows], job.evidence[rows])
-            screening = float(trial.scores[0])
-            records[trial] |= {"screening": screening, "covering_rate": covering, "final": None}
-    return records
+        if all(trial.config != config for trial in earlier):
+            settings = {name: getattr(config, name) for name in settings}  # Of plain types.
+            search.screen(number, method, settings, config, of=len(steps))
+
+    def needs(number: int, earlier: int) -> bool:
+        """A step that sets the same settings anew does not depend on how the earlier one fares."""
+        (method, changes), (other, done) = steps[number], steps[earlier]
+        return method == other and (changes.keys() != done.keys() or changes == done)
+
+    with Progress(title, done=0, total=len(steps), unit="trial") as display:
+        for _ in side_by_side(take_step, numbers, threads=search.threads, needs=needs):
+            display.advance({})
+    search.trials.sort(key=lambda trial: trial.number)
+    return {trial: _record(search, trial) for trial in search.trials}
+
+
+def _record(search: Search, trial: Trial) -> dict[str, Any]:
+    record = {"method": lookup(trial.method).name, "settings": trial.settings, "share": 0.0}
+    if trial.error:
+        return record
+    evidence, rows = search.jobs[0].evidence, search.held_out(0, search.screening_folds)
+    rows = rows[informative(evidence[rows])]
+    covering = covering_rate(trial.logits[0][rows], evidence[rows])
+    return record | {"screening": float(trial.scores[0]), "covering_rate": covering, "final": None}
 
 
 def _finalists(search: Search, title: str | None) -> list[Trial]:

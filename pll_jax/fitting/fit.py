@@ -115,8 +115,9 @@ def fit_models(
     selection: dict[str, Any] = {"selected": list(selected or plan.grid[:1] * len(jobs))}
     if selected is None and len(plan.grid) > 1:
         search = Search.on_a_fifth(run, jobs, options.criterion, fit_jobs)
-        for point in plan.grid:
-            search.screen(options.method, point, changed(plan.config, point), of=len(plan.grid))
+        for number, point in enumerate(plan.grid):
+            config = changed(plan.config, point)
+            search.screen(number, options.method, point, config, of=len(plan.grid))
         selection = search.selection()
 
     def observe(fold: int, on_epoch: OnEpoch, number: int, fitted: Fitted) -> None:

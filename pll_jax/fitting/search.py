@@ -17,6 +17,7 @@ from pll_jax._base.evidence import candidates_in
 from pll_jax._base.files import read_array, write_array
 from pll_jax._base.identity import digest
 from pll_jax._base.mapped import pick
+from pll_jax._base.threads import side_by_side
 from pll_jax.fitting.folds import Split, hold_out_fifth
 from pll_jax.methods._shared.definition import MethodLike
 from pll_jax.methods.registry import Point, build_method, lookup
@@ -62,6 +63,7 @@ class Search:
     fit: FitJobs
     memory: Path | None  # A folder for results, from which a stopped search goes on.
     unlabelled: Job | None = None  # Further training rows, for the methods that can use them.
+    threads: int = 1  # How many fits may run at once.
     trials: list[Trial] = dataclasses.field(default_factory=list)
 
     @classmethod
@@ -81,13 +83,15 @@ class Search:
         sizes = np.cumsum([len(split.held_out) for split in self.splits[0]])
         return min(int((sizes < _SCREENING_ROWS).sum()) + 1, self.folds)
 
-    def screen(self, method: MethodLike, settings: Point, config: BaseConfig, *, of: int) -> Trial:
+    def screen(
+        self, number: int, method: MethodLike, settings: Point, config: BaseConfig, *, of: int
+    ) -> Trial:
         """Adds a trial, one `of` that many, and gives it a first score."""
         logits = [np.zeros(job.evidence.shape, np.float32) for job in self.jobs]
         scores = np.full(len(self.jobs), -np.inf)
-        trial = Trial(len(self.trials), method, settings, config, logits, scores)
+        trial = Trial(number, method, settings, config, logits, scores)
+        self.advance(trial, self.screening_folds, f"selection {number + 1}/{of}")
         self.trials.append(trial)
-        self.advance(trial, self.screening_folds, f"selection {len(self.trials)}/{of}")
         return trial
 
     def advance(self, trial: Trial, splits: int, title: str = "") -> None:
@@ -137,17 +141,21 @@ class Search:
         return np.sort(np.concatenate([split.held_out for split in self.splits[job][:splits]]))
 
     def _score(self, trial: Trial, splits: int, fit: FitJobs) -> np.ndarray:
-        for number in range(trial.splits_done, splits):
-            current = [(job, own[number]) for job, own in zip(self.jobs, self.splits, strict=True)]
-            parts = [self.job_of(trial, job.take(split.training)) for job, split in current]
-            if not self.criterion:
-                return -np.array([_training_loss(model) for model in fit(parts)])
-            rows = [job.row_ids[split.held_out] for job, split in current]
-            results = self._held_out_logits(trial, parts, rows, fit)
-            for table, (_, split), part in zip(trial.logits, current, results, strict=True):
-                table[split.held_out] = part
-            trial.splits_done = number + 1
-        assert self.criterion
+        def training_jobs(number: int) -> list[Job]:
+            pairs = zip(self.jobs, self.splits, strict=True)
+            return [self.job_of(trial, job.take(own[number].training)) for job, own in pairs]
+
+        def predict_split(number: int) -> None:
+            held = [own[number].held_out for own in self.splits]
+            rows = [job.row_ids[at] for job, at in zip(self.jobs, held, strict=True)]
+            results = self._held_out_logits(trial, training_jobs(number), rows, fit)
+            for table, at, part in zip(trial.logits, held, results, strict=True):
+                table[at] = part
+
+        if not self.criterion:
+            return -np.array([_training_loss(model) for model in fit(training_jobs(0))])
+        list(side_by_side(predict_split, range(trial.splits_done, splits), threads=self.threads))
+        trial.splits_done = splits
         scores = []
         for at, (job, logits) in enumerate(zip(self.jobs, trial.logits, strict=True)):
             held = self.held_out(at, splits)

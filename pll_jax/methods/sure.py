@@ -11,7 +11,12 @@ from pll_jax import losses
 from pll_jax.features.task import Task
 from pll_jax.methods._shared import ridge
 from pll_jax.methods._shared.definition import MethodDefinition
-from pll_jax.methods._shared.kernels import Basis, cluster_kernel, keeps_rows
+from pll_jax.methods._shared.kernels import (
+    Basis,
+    cluster_kernel,
+    keeps_rows,
+    without_spare_landmarks,
+)
 from pll_jax.methods._shared.quadratic import onto_simplex
 from pll_jax.training.config import setting
 from pll_jax.training.protocol import PRNGKey, State
@@ -29,7 +34,8 @@ class Config(ridge.Config):
 
 def build(config: Config, _: Task) -> Solver:
     def fit(key: PRNGKey, features: Array, candidates: Array, hyper: Any) -> State:
-        return solve(key, features, candidates, hyper, cluster_kernel(key, features, config))
+        given = cluster_kernel(key, features, config)
+        return solve(key, features, candidates, hyper, given and without_spare_landmarks(given))
 
     @jax.jit
     @jax.default_matmul_precision("highest")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 
 from pll_jax._base.evidence import candidates_in, posterior_of
 
@@ -74,13 +74,21 @@ def set_log_likelihoods(posterior: np.ndarray, evidence: np.ndarray) -> np.ndarr
 
 
 def _best_weights(scores: np.ndarray, evidence: np.ndarray, start: np.ndarray) -> np.ndarray:
+    # NumPy sums over a few classes far faster if they are not on the last axis.
+    scores, evidence = (np.ascontiguousarray(x.swapaxes(-1, -2)) for x in (scores, evidence))
+
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = log_softmax(np.tensordot(weights, scores, 1), axis=1)
-        likelihood = logsumexp(log_p + evidence, axis=1, keepdims=True)
-        surplus = np.exp(log_p) - np.exp(log_p + evidence - likelihood)
-        loss = _WEIGHT_PENALTY * weights @ weights - likelihood.sum()
-        gradient = 2 * _WEIGHT_PENALTY * weights + np.tensordot(scores, surplus, 2)
-        return loss / len(evidence), gradient / len(evidence)
+        logits = np.einsum("m,mcn->cn", weights, scores)
+        (prior, total), (posterior, explained) = map(_normalized, (logits, logits + evidence))
+        loss = _WEIGHT_PENALTY * weights @ weights + np.sum(total - explained)
+        gradient = 2 * _WEIGHT_PENALTY * weights + np.einsum("mcn,cn->m", scores, prior - posterior)
+        return loss / len(total), gradient / len(total)
 
     bounds = [(_LEAST_WEIGHT, None)] + [(0, None)] * (len(scores) - 1)
     return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+
+
+def _normalized(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The softmax and the logsumexp over the first axis."""
+    shares = softmax(logits, axis=0)
+    return shares, logits.max(axis=0) - np.log(shares.max(axis=0))

@@ -14,6 +14,7 @@ from jax import Array
 from jax.experimental import multihost_utils
 
 from pll_jax._base.errors import InputError
+from pll_jax._base.threads import count_cores
 
 _AXIS = "replicas"
 _MOST_CPU_DEVICES = 16
@@ -63,11 +64,10 @@ def split_cpu() -> None:
     XLA cannot keep several cores busy with small networks, but each core can train its own folds.
     """
     global _cpu_is_split
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     is_given = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if not is_given and jax.config.values["jax_num_cpu_devices"] < 0:
         with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", min(cores or 1, _MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", min(count_cores(), _MOST_CPU_DEVICES))
             _cpu_is_split = True
 
 
@@ -75,6 +75,12 @@ def separate_devices(limit: int | None) -> int:
     """`available_devices`, but a split CPU counts once: one large network is faster on it whole."""
     is_split = _cpu_is_split and jax.default_backend() == "cpu"
     return 1 if is_split and limit is None else available_devices(limit)
+
+
+def threads_for_fits(limit: int | None) -> int:
+    """How many small fits may run at once. Those that span devices or hosts must take turns."""
+    is_plain = jax.default_backend() == "cpu" and jax.process_count() == 1
+    return count_cores() if is_plain and limit is None and separate_devices(limit) == 1 else 1
 
 
 def available_devices(limit: int | None) -> int:

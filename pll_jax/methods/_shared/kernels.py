@@ -10,6 +10,7 @@ from jax import Array
 from pll_jax._base.cpu_tricks import eigh
 from pll_jax.networks.mlp import flatten
 from pll_jax.training.protocol import PRNGKey, State
+from pll_jax.training.schedule import rounded_up
 
 # Where a kernel's landmarks lie: on training rows, or around the means of clusters.
 Basis = Literal["rows", "clusters"]
@@ -20,6 +21,7 @@ _SCATTER = 0.3
 _LEAST_LANDMARKS = 512  # A few rows may have many features.
 # Smaller eigenvalues of the landmarks' kernel, relative to the largest, are rounding noise.
 _LEAST_EIGENVALUE = 1e-6
+_LEAST_RESIDUAL = 3e-4  # The share of a landmark's variance that the others must leave.
 
 
 def keeps_rows(config: Any) -> bool:
@@ -63,6 +65,19 @@ def cluster_kernel(key: PRNGKey, features: Array, config: Any) -> State | None:
     noise = np.abs(sample).mean(axis=0) * rng.standard_normal((count, len(center)), np.float32)
     basis = np.resize(means, noise.shape) + _SCATTER * noise
     return {"center": center, "basis": basis, "width": width}
+
+
+def without_spare_landmarks(kernel: State) -> State:
+    """Drops landmarks that the others span up to rounding. With few features, that is most."""
+    from scipy.linalg.lapack import dpstrf
+
+    basis = kernel["basis"].astype(float)
+    norms = np.sum(basis**2, axis=1)
+    among = np.exp((2 * basis @ basis.T - norms - norms[:, None]) / (2 * kernel["width"] ** 2))
+    _, order, rank, _ = dpstrf(
+        among, tol=_LEAST_RESIDUAL
+    )  # Cholesky's, with pivots counted from 1.
+    return kernel | {"basis": kernel["basis"][np.sort(order[: rounded_up(rank)] - 1)]}
 
 
 def cluster_means(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
