@@ -52,7 +52,6 @@ class Scaler(NamedTuple):
         if scaling in ("quantile", "pooled_quantile"):
             columns = _filled(_sample(features), medians).reshape(-1, math.prod(shape))
             find = _quantiles if scaling == "quantile" else _pooled_quantiles
-            # So many quantiles are found faster in sorted columns.
             quantiles = find(np.sort(columns, axis=0)).astype(np.float32)
             center, spread = np.zeros(shape), np.ones(shape)
         elif scaling == "minmax":
@@ -105,8 +104,12 @@ def _statistics(parts: Iterable[np.ndarray]) -> tuple[np.ndarray, ...]:
     return low, high, mean, np.sqrt(variance)
 
 
-def _quantiles(columns: np.ndarray) -> np.ndarray:
-    return np.quantile(columns, _levels(min(len(columns), _MOST_QUANTILES)), axis=0)
+def _quantiles(sorted_columns: np.ndarray) -> np.ndarray:
+    """`np.quantile`, which is slow for so many."""
+    rows = len(sorted_columns)
+    places = _levels(min(rows, _MOST_QUANTILES)) * (rows - 1)
+    below, above = (sorted_columns[to(places).astype(int)] for to in (np.floor, np.ceil))
+    return below + (above.astype(float) - below) * (places % 1)[:, None]
 
 
 def _pooled_quantiles(sorted_columns: np.ndarray) -> np.ndarray:

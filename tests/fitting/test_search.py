@@ -8,6 +8,7 @@ import pll_jax
 from pll_jax import DivergenceError, InputError
 from pll_jax._base.evidence import evidence_of
 from pll_jax.features.task import Task
+from pll_jax.fitting import ensembles
 from pll_jax.fitting.ensembles import Ensemble
 from pll_jax.fitting.folds import assign_folds
 from pll_jax.methods import auto
@@ -141,6 +142,18 @@ def test_auto_learns_and_comes_back_from_a_file(tmp_path):
     loaded = pll_jax.load_model(tmp_path)
     np.testing.assert_array_equal(loaded.logits(test.features), model.logits(test.features))
     assert loaded.search == model.search
+
+
+def test_threads_do_not_change_the_search(monkeypatch):
+    def fit(threads):
+        monkeypatch.setattr(ensembles, "threads_for_fits", lambda _: threads)
+        return pll_jax.fit(blobs(100), "auto", settings={"budget": 8, "folds": 2}, progress=False)
+
+    alone, together = fit(1), fit(4)
+    assert together.search == alone.search
+    np.testing.assert_array_equal(
+        together.logits(blobs(9).features), alone.logits(blobs(9).features)
+    )
 
 
 def test_gaps_get_the_median_of_the_training_rows_alone():

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 import pll_jax
 from pll_jax import Dataset
 from pll_jax.features.scaling import Scaler
-from pll_jax.methods import auto, logistic
+from pll_jax.methods import auto, logistic, sure
 from pll_jax.methods._shared import kernels
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.models.model_file import read_model_file
@@ -111,6 +111,18 @@ def test_four_repeated_rows_still_teach_exclusive_or(method):
     data = Dataset(np.tile(corners, (15, 1)), np.eye(2, dtype=bool)[np.tile(labels, 15)])
     model = pll_jax.fit(data, method, settings={"basis": "clusters"}, progress=False)
     np.testing.assert_array_equal(model.predict(corners), labels)
+
+
+@pytest.mark.parametrize(("width", "landmarks"), [(2, 32), (40, 512)])
+def test_sure_keeps_the_landmarks_that_it_needs(width, landmarks, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, new = rng.normal(size=(2, 300, width))
+    data = Dataset(x, np.eye(2, dtype=bool)[(x[:, 0] * x[:, 1] > 0).astype(int)])
+    pruned = pll_jax.fit(data, "sure", settings={"basis": "clusters"}, progress=False)
+    monkeypatch.setattr(sure, "without_spare_landmarks", lambda kernel: kernel)
+    whole = pll_jax.fit(data, "sure", settings={"basis": "clusters"}, progress=False)
+    assert len(pruned._state["kernel"]["basis"]) == landmarks
+    assert np.abs(pruned.logits(new) - whole.logits(new)).mean() < 0.005
 
 
 def test_sure_on_clusters_is_ridge_regression_on_their_kernel():
