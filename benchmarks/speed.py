@@ -27,6 +27,7 @@ from benchmarks.workloads import WORKLOADS
 from pll_jax._base.errors import InputError, require_choice
 from pll_jax._base.files import write_json
 from pll_jax.cli import command
+from pll_jax.data.sources.locations import data_root
 from pll_jax.fitting.folders import claim, environment
 
 FLAGS = flags.FLAGS
@@ -98,7 +99,7 @@ def _measure(name: str, matmul_rate: float) -> Metrics:
     if name in starts.COMMANDS:
         checkouts = {"pll_jax": Path(__file__).parents[1], "release": FLAGS.release}
         given = {side: Path(folder).resolve() for side, folder in checkouts.items() if folder}
-        return starts.time_command(name, given, FLAGS.rounds)
+        return starts.time_command(name, given, FLAGS.rounds, data_root(FLAGS.data_dir).resolve())
     return _time_encoding(name) if name in encoding.KINDS else _time_training(name, matmul_rate)
 
 

@@ -1,5 +1,6 @@
 """The time from typing a command to its result: with an empty cache, and then with a filled one."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -8,35 +9,49 @@ import tempfile
 import time
 from pathlib import Path
 
-COMMANDS = ("demo", "fit")
+COMMANDS = {
+    "demo": ["experiments.causalpll", "--dataset=digits", "--tau=4"],
+    "main": ["experiments.causalpll", "--dataset=fashion_mnist", "--tau=16"],
+    "fit": ["pll_jax.cli", "fit"],
+}
 
 _ROWS = 5000
 
 
-def time_command(name: str, checkouts: dict[str, Path], rounds: int) -> dict[str, dict[str, float]]:
-    """The checkouts take turns. Each start trains anew, and each of ``fit`` gets another table."""
+def time_command(
+    name: str, checkouts: dict[str, Path], rounds: int, data_dir: Path
+) -> dict[str, dict[str, float]]:
+    """The checkouts take turns. Each start trains anew, and each of ``fit`` gets another table.
+
+    ``main`` takes minutes, so it has only the first start, which trains the reference network too.
+    """
     seconds: dict[str, list[float]] = {side: [] for side in checkouts}
+    results = {}
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(1 + rounds):
+        for seed in range(1 if name == "main" else 1 + rounds):
             for side, checkout in checkouts.items():
-                seconds[side].append(_time_start(name, checkout, Path(folder, side), seed))
-    return {
-        side: {"first_seconds": first, "second_seconds": statistics.median(later)}
-        for side, (first, *later) in seconds.items()
-    }
+                seconds[side].append(
+                    _time_start(name, checkout, Path(folder, side), seed, data_dir)
+                )
+        for side, (first, *later) in seconds.items():
+            metrics = json.loads(Path(folder, side, "run-0", "metrics.json").read_text())
+            results[side] = {"first_seconds": first}
+            results[side] |= {"second_seconds": statistics.median(later)} if later else {}
+            results[side] |= {key: metrics[key] for key in metrics.keys() & {"test_accuracy"}}
+    return results
 
 
-def _time_start(name: str, checkout: Path, folder: Path, seed: int) -> float:
+def _time_start(name: str, checkout: Path, folder: Path, seed: int, data_dir: Path) -> float:
     def run(module: str, *arguments: str) -> None:
         variables = os.environ | {"PLL_JAX_CACHE": str(folder), "PYTHONPATH": str(checkout)}
+        variables["PLL_JAX_DATA"] = str(data_dir)
         command = [sys.executable, "-m", module, *arguments]
         subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
 
     folder.mkdir(exist_ok=True)
-    command = ["experiments.causalpll", "--dataset=digits", "--tau=4"]
-    if name == "fit":
-        command = ["pll_jax.cli", "fit", f"{seed}.csv"]
-        run("pll_jax.cli", "sample", command[-1], f"--rows={_ROWS}", f"--seed={seed}")
+    files = [f"{seed}.csv"] * (name == "fit")
+    if files:
+        run("pll_jax.cli", "sample", *files, f"--rows={_ROWS}", f"--seed={seed}")
     started = time.perf_counter()
-    run(*command, f"--output_dir=run-{seed}")
+    run(*COMMANDS[name], *files, f"--output_dir=run-{seed}")
     return time.perf_counter() - started

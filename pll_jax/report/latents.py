@@ -73,12 +73,12 @@ def _sample(dataset: Dataset) -> Dataset:
 
 
 def _show_images(axes: Any, images: np.ndarray, row: int) -> None:
-    """All share one axes, since a hundred axes would take seconds to lay out."""
+    """As one strip, since a hundred images would take seconds to draw."""
     if images.ndim > 3 and images.shape[3:] != (3,):
         images = images.reshape(*images.shape[:3], -1).mean(axis=-1)
-    for column, image in enumerate(images):
-        extent = column + _MARGIN, column + 1 - _MARGIN, row + 1 - _MARGIN, row + _MARGIN
-        axes.imshow(image, cmap="gray", vmin=0, vmax=1, extent=extent)
+    extent = 0, len(images), row + 1 - _MARGIN, row + _MARGIN
+    axes.imshow(np.hstack(list(images)), cmap="gray", vmin=0, vmax=1, extent=extent)
+    axes.vlines(range(len(images) + 1), row, row + 1, color="white", linewidth=3)
 
 
 def _show_lines(axes: Any, examples: np.ndarray, row: int) -> None:
