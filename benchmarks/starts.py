@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from pll_jax._base.errors import InputError
+
 COMMANDS = {
     "demo": ["experiments.causalpll", "--dataset=digits", "--tau=4"],
     "main": ["experiments.causalpll", "--dataset=fashion_mnist", "--tau=16"],
@@ -46,7 +48,9 @@ def _time_start(name: str, checkout: Path, folder: Path, seed: int, data_dir: Pa
         variables = os.environ | {"PLL_JAX_CACHE": str(folder), "PYTHONPATH": str(checkout)}
         variables["PLL_JAX_DATA"] = str(data_dir)
         command = [sys.executable, "-m", module, *arguments]
-        subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        if done.returncode:
+            raise InputError(done.stderr.strip().splitlines()[-1])
 
     folder.mkdir(exist_ok=True)
     files = [f"{seed}.csv"] * (name == "fit")

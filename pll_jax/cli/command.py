@@ -1,6 +1,5 @@
 """Runs a command so that a user's mistake is one message and exit status 2."""
 
-import atexit
 import gc
 import io
 import logging
@@ -85,7 +84,6 @@ def _rare_collections() -> Iterator[None]:
     """Importing and tracing make many lasting objects, which Python would search many times."""
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     try:
         yield
     finally:

@@ -28,6 +28,7 @@ from pll_jax.metrics.pooling import Pool, fit_pool, informative, set_likelihood
 from pll_jax.training.config import changed
 from pll_jax.training.learner import Fitted, Job, Run
 from pll_jax.training.parallel import threads_for_fits
+from pll_jax.training.user_objects import UserObject, described
 
 _FINALISTS, _LEAST_SHARE = 3, 0.1
 _MOST_EPOCHS = 200  # A few dozen rows are learned long before `min_steps`.
@@ -56,17 +57,22 @@ class Ensemble:
     def learn(self, run: Run, jobs: Sequence[Job]) -> Iterator[Fitted]:
         is_alone = len(jobs) == 1
         for job in with_progress(jobs, None if is_alone else run.title, "search"):
-            threads = self._threads(run, job)
+            is_light = self._is_light(run, job)
+            threads = min(threads_for_fits(run.devices), _MOST_THREADS) if is_light else 1
             # BLAS's own threads would spin on the cores that the other fits need.
-            with threadpool_limits(1 if threads > 1 else None, "blas"):
+            with threadpool_limits(1 if is_light else None, "blas"):
                 fitted = self._learn_one(run, job, threads, progress=is_alone and bool(run.title))
             yield fitted
 
-    def _threads(self, run: Run, job: Job) -> int:
-        """A user's own method may not be safe in threads."""
-        is_ours = all(lookup(method).name in BUILT_IN for method, _ in self.portfolio.all_steps)
-        is_small = len(job.row_ids) * max(run.task.num_features, 128) <= _MOST_VALUES_IN_THREADS
-        return min(threads_for_fits(run.devices), _MOST_THREADS) if is_ours and is_small else 1
+    def _is_light(self, run: Run, job: Job) -> bool:
+        """Whether all fits are small and run no code of a user's, which threads might upset."""
+        values = len(job.row_ids) * max(run.task.num_features, 128)
+        return values <= _MOST_VALUES_IN_THREADS and all(
+            lookup(method).name in BUILT_IN
+            and changes.get("backbone", "mlp") == "mlp"
+            and not any(isinstance(described(value), UserObject) for value in changes.values())
+            for method, changes in self.portfolio.all_steps
+        )
 
     def _learn_one(self, run: Run, whole: Job, threads: int, *, progress: bool) -> Fitted:
         annotations = whole.annotations or Annotations.empty(*whole.evidence.shape)

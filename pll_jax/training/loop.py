@@ -10,6 +10,7 @@ import numpy as np
 from pll_jax._base.identity import digest
 from pll_jax._base.interrupts import postponed_termination
 from pll_jax._base.progress import Progress
+from pll_jax._base.threads import end_if_abandoned
 from pll_jax.training import hosts
 from pll_jax.training.checkpoints import Checkpoints, Snapshot
 from pll_jax.training.config import identifying
@@ -92,6 +93,7 @@ class _Training:
             self.carry = devices.put_jobs(_next_phase(method, devices.fetch(self.carry), self.data))
         run_steps = compile_steps(method, self.task, self.schedule.total_steps, devices, phase)
         for segment in segments:
+            end_if_abandoned()
             self.carry, info = run_steps(self.carry, self.inputs, segment)
             log.add(info)
         log.end_epoch(epoch)

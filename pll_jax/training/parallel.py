@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -80,6 +81,10 @@ def separate_devices(limit: int | None) -> int:
 def threads_for_fits(limit: int | None) -> int:
     """How many small fits may run at once. Those that span devices or hosts must take turns."""
     is_plain = jax.default_backend() == "cpu" and jax.process_count() == 1
+    with ThreadPoolExecutor(
+        1
+    ) as other:  # A block like `with jax.enable_x64()` holds in one thread.
+        is_plain &= other.submit(lambda: jax.config.values).result() == jax.config.values
     return count_cores() if is_plain and limit is None and separate_devices(limit) == 1 else 1
 
 

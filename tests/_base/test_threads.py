@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -30,6 +31,22 @@ def test_after_an_error_nothing_else_starts():
     with pytest.raises(ValueError, match="no"):
         list(side_by_side(fail, range(9), threads=2))
     assert sorted(started) == [0, 1]
+
+
+def test_after_an_error_the_running_work_is_abandoned():
+    begun, finished = threading.Event(), []
+
+    def work(item):
+        if item == "fails":
+            begun.wait(60)
+            raise ValueError("no")
+        begun.set()
+        list(side_by_side(time.sleep, [0.01] * 6000, threads=2))
+        finished.append(item)
+
+    with pytest.raises(ValueError, match="no"):
+        list(side_by_side(work, ["fails", "goes on"], threads=2))
+    assert not finished
 
 
 def test_work_within_work_stays_in_its_thread():

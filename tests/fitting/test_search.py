@@ -1,6 +1,9 @@
 import dataclasses
+import threading
 import types
 
+import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 
@@ -16,6 +19,7 @@ from pll_jax.methods._shared.definition import Portfolio
 from pll_jax.methods.registry import configure, lookup
 from pll_jax.metrics.criteria import covering_rate
 from pll_jax.metrics.pooling import fit_pool, set_log_likelihoods
+from pll_jax.training import parallel
 from pll_jax.training.learner import Job, Run
 from tests.helpers import blobs
 
@@ -147,13 +151,35 @@ def test_auto_learns_and_comes_back_from_a_file(tmp_path):
 def test_threads_do_not_change_the_search(monkeypatch):
     def fit(threads):
         monkeypatch.setattr(ensembles, "threads_for_fits", lambda _: threads)
-        return pll_jax.fit(blobs(100), "auto", settings={"budget": 8, "folds": 2}, progress=False)
+        return pll_jax.fit(blobs(300), "auto", settings={"budget": 8, "folds": 2}, progress=False)
 
     alone, together = fit(1), fit(4)
     assert together.search == alone.search
     np.testing.assert_array_equal(
         together.logits(blobs(9).features), alone.logits(blobs(9).features)
     )
+
+
+def test_a_users_backbone_stays_in_the_main_thread(monkeypatch):
+    monkeypatch.setattr(ensembles, "threads_for_fits", lambda _: 4)
+    threads = set()
+
+    class Watched(nn.Module):
+        def __call__(self, x):
+            threads.add(threading.current_thread())
+            return x
+
+    pll_jax.fit(blobs(60), "cc", settings={"backbone": Watched(), "epochs": 1}, budget=2)
+    assert threads == {threading.main_thread()}
+
+
+def test_jax_settings_of_one_thread_keep_the_fits_in_it(monkeypatch):
+    monkeypatch.setattr(parallel, "count_cores", lambda: 4)
+    monkeypatch.setattr(parallel, "separate_devices", lambda _: 1)
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    assert parallel.threads_for_fits(None) == 4
+    with jax.default_matmul_precision("highest"):
+        assert parallel.threads_for_fits(None) == 1
 
 
 def test_gaps_get_the_median_of_the_training_rows_alone():

@@ -78,6 +78,8 @@ def accuracies(results: Results) -> Table:
             "• or ◦: CausalPLL is significantly better, or worse (paired t-test at 0.05).",
             "The paper's networks and the sizes of its candidate sets are unknown, so its task may "
             "be easier or harder. Our rows use one perceptron, the supervised bound too.",
+            "The defaults that all rows share are the best of eleven trials with CausalPLL. The "
+            "manual's page on the baselines says what as many trials give PRODEN and VALEN.",
             "The conv rows use --preset=conv and the first seed. There CausalPLL has the set loss, "
             "which its paper lacks. CausalPLL+ is a later method, and no claim is judged by it.",
             "The 8,000/2,000 rows split KMNIST's 10,000 test images.",
