@@ -130,7 +130,7 @@ def multiply(rows: Array, kernel: Array, dimensions: Any, **options: Any) -> Arr
     The kernel's gradient has the rows transposed, and XLA's fast CPU products do not take that
     form. So in a wide layer they are transposed first.
     """
-    plain = functools.partial(lax.dot_general, dimension_numbers=dimensions, **options)
+    plain: Any = functools.partial(lax.dot_general, dimension_numbers=dimensions, **options)
     if rows.ndim != 2 or len(rows) < _LEAST_ROWS or kernel.size < _LEAST_KERNEL_VALUES:
         return plain(rows, kernel)
 
