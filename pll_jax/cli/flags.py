@@ -48,8 +48,8 @@ FLAGS = LAYOUT | {
     ),
     "preset": Flag(
         ("best", "conv", "full"),
-        "best: the most accurate recipe, tandem on images and auto on tables. "
-        "conv: five convolutions, which a CPU trains in under an hour. "
+        "best: the most accurate recipe, tandem with conv's network on images and auto on tables. "
+        "conv: four convolutions, which a CPU trains in under an hour. "
         "full: ResNet-18, strong augmentation and hundreds of epochs, for a GPU.",
     ),
     "dataset": Flag(str, "A data set's name, tfds:NAME, or a file."),

@@ -29,6 +29,8 @@ _OUTER_COMMA = re.compile(r",(?![^(\[]*[)\]])")
 # They say how the study runs, and not what a cell is.
 _UNSWEPT = ("sweep", "set", "output_dir", "module", "curves", "devices", "coordinator")
 
+_RECIPE_SIDE = 28  # The smallest images that the presets were made for.
+
 _log = logging.getLogger(__name__)
 
 
@@ -146,7 +148,9 @@ def _best_method(dataset: Dataset) -> str:
 def _recipe(options: Options, values: Mapping[str, Any]) -> Mapping[str, Any]:
     """The settings that the preset gives this method."""
     preset, method = values.get("preset"), lookup(options.method)
-    if preset in (None, "best"):
+    if preset == "best":
+        preset = "conv" if method.name == "tandem" else None
+    if preset is None:
         return {}
     if values["encoder"] != "none":
         raise InputError(f"--preset={preset} trains on pixels from scratch, so drop --encoder.")
@@ -159,8 +163,10 @@ def _recipe(options: Options, values: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _with_recipe(options: Options, recipe: Mapping[str, Any], dataset: Dataset) -> Options:
-    """It yields to the user's settings, and mirrors only images that are known to allow it."""
-    settings = options.settings or {}
+    """It yields to the user's settings, and its augmentations leave the images their class."""
+    settings, side = options.settings or {}, min(dataset.features.shape[1:3])
+    if "cutout" in recipe and side < _RECIPE_SIDE:
+        recipe = {**recipe, "cutout": recipe["cutout"] * side // _RECIPE_SIDE}
     if recipe.get("flip") and not dataset.mirrorable and "flip" not in settings:
         _log.info("Images are not mirrored. If that would keep their class, give --set=flip=true.")
         recipe = {**recipe, "flip": False}

@@ -46,6 +46,7 @@ _SMALLEST_DEFAULT_Z1, _LARGEST_DEFAULT_Z1 = 4, 16
 
 _CONV_RECIPE = CONV_RECIPE | {
     "encoder_1_hidden": CONV_HIDDEN,
+    "decoder_hidden": CONV_HIDDEN,
     "input_dropout": 0.0,
     "num_components": 20,  # Each pseudo-input costs as much as a row of the batch.
     "set_weight": 150.0,

@@ -4,6 +4,7 @@ Large sets say little, and it needs less than a network that learns its features
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,7 @@ _RIDGE = 0.03  # Part of the preconditioner alone: it does not move the optimum.
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config(BaseConfig):
     filters: int = 32
+    patch_side: int | None = setting(None, least=2, below=17, opt_in=True)
     cells: int = 7
     landmarks: int = 16_000
     iterations: int = 50
@@ -56,23 +58,25 @@ def build(config: Config, task: Task) -> Solver:
             )
         return tuple(notes)
 
+    describe = functools.partial(patches.describe, cells=config.cells, side=config.patch_side)
+
     @jax.jit
     def place_kernel(filters: Array, images: Array, width: Array) -> State:
-        described = patches.describe(images, filters, config.cells)
+        described = describe(images, filters)
         center = described.mean(axis=0)
         basis = (described - center).astype(jnp.float16)  # It is most of a stored model.
         return {"filters": filters, "center": center, "basis": basis, "width": width}
 
     @jax.jit
     def kernel_values(kernel: State, images: Array) -> Array:
-        described = patches.describe(images, kernel["filters"], config.cells) - kernel["center"]
+        described = describe(images, kernel["filters"]) - kernel["center"]
         return laplace_kernel(described, kernel["basis"], kernel["width"])
 
     @jax.default_matmul_precision("highest")
     def fit(key: PRNGKey, images: Array, candidates: Array, hyper: Any) -> State:
         order_key, filter_key = jax.random.split(key)
         chosen = jax.random.permutation(order_key, len(images))[: count_landmarks(len(images))]
-        filters = patches.learn_filters(filter_key, images[chosen], config.filters)
+        filters = patches.learn_filters(filter_key, images[chosen], config.filters, config.patch_side)
         kernel = place_kernel(filters, images[chosen], jnp.asarray(hyper.kernel_width))
         solve = _ridge_solver(laplace_kernel(kernel["basis"], kernel["basis"], kernel["width"]))
         blocks = [slice(at, at + _BLOCK_ROWS) for at in range(0, len(images), _BLOCK_ROWS)]

@@ -128,7 +128,7 @@ DEFINITION = MethodDefinition(
     "tandem",
     build,
     config=DEFAULTS,
-    conv_recipe=classifier.CONV_RECIPE | {"hidden_dropout": 0.1, "kernel_share": 0.5},
+    conv_recipe=classifier.CONV_RECIPE | {"hidden_dropout": 0.1, "patch_side": 5},
     keeps_rows=always,
     revision=_REVISION,
 )

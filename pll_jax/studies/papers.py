@@ -49,7 +49,7 @@ NAMES = IN_THE_PAPERS | {
     **{name: name for name in ("balanced_cc", "logistic", "mixture_vae", "auto")},  # Our own.
 }
 TAUS = (16.0, 32.0, 64.0)
-# The rows with --preset=conv take half an hour a run, so they have one set and one seed.
+# The rows with --preset=conv take up to an hour a run, so they have one set and one seed.
 CONV_SET, CONV_TAUS = "fashion_mnist", (16.0, 64.0)
 WITH_CONV = ("causalpll", "proden", "valen", "causalpll_plus")
 # The terms of CausalPLL's Eq. 7, by the names of their weights.

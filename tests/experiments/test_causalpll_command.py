@@ -112,6 +112,7 @@ def test_the_preset_trains_tandem_on_the_same_task(finished, tmp_path):
     own, other = (json.loads((at / "metrics.json").read_text()) for at in (folder, finished[0]))
     assert own["test_accuracy"] > 0.9
     assert own["mask_digest"] == other["mask_digest"]
+    assert {"patch_side": 5, "cutout": 2, "flip": False}.items() <= own["config"].items()
 
 
 @pytest.mark.parametrize(

@@ -32,22 +32,23 @@ def stripes(shape, rows=24):
     return Dataset(images, uniform_candidates(labels, 2, q=0.3), labels=labels)
 
 
-def test_descriptions_match_plain_loops():
+@pytest.mark.parametrize(("given", "side"), [(None, 3), (5, 5)])
+def test_descriptions_match_plain_loops(given, side):
     rng = np.random.default_rng(0)
-    image, filters = rng.random((6, 9, 2)), rng.normal(size=(18, 3))
-    padded = np.pad(image, [(1, 1), (1, 1), (0, 0)])
+    image, filters = rng.random((6, 9, 2)), rng.normal(size=(2 * side**2, 3))
+    padded = np.pad(image, [(side // 2, side // 2)] * 2 + [(0, 0)])
     expected = np.zeros((3, 3, 6))
     for row, column in np.ndindex(3, 3):
         total = 0
         for y, x in np.ndindex(6, 9):
-            patch = padded[y : y + 3, x : x + 3].ravel()
+            patch = padded[y : y + side, x : x + side].ravel()
             responses = (patch - patch.mean()) / np.sqrt(patch.var() + 5e-5) @ filters
             offset = np.hypot((y + 0.5) / 2 - row - 0.5, (x + 0.5) / 3 - column - 0.5)
             weight = np.exp(-0.5 * (offset / 0.4) ** 2)
             expected[row, column] += weight * np.maximum(np.r_[responses, -responses], 0)
             total += weight
         expected[row, column] /= total
-    (described,) = patches.describe(image[None], filters, 3)
+    (described,) = patches.describe(image[None], filters, 3, given)
     np.testing.assert_allclose(described, np.sqrt(expected).ravel(), atol=1e-3)
 
 

@@ -35,21 +35,22 @@ RESNET_RECIPE = {
     "distortions": 3,
 }
 
-# Five convolutions, which reach the supervised bound of the CausalPLL paper on one CPU core.
+# For one CPU core. With candidate sets, a narrow network gains more from time than a wide one.
 CONV_RECIPE = {
     "backbone": "conv",
-    "backbone_widths": (32, 32, 64, 64, 96),
-    "backbone_strides": (1, 2, 1, 2, 1),
-    "min_epochs": 16,
+    "backbone_widths": (16, 32, 64, 64),
+    "backbone_strides": (1, 2, 2, 1),
+    "min_epochs": 48,
     "min_steps": 1500,
     "batch_size": 128,
     "learning_rate": 4e-3,
     "weight_decay": 0.1,
     "shift": 1,
     "flip": True,
+    "cutout": 8,
     "averaging": 0.999,
 }
-CONV_HIDDEN = (256,)  # The dense layers after them, which each method names in its own way.
+CONV_HIDDEN = (128,)  # The dense layers after them, which each method names in its own way.
 
 _WIDTHS = {
     "bn_mlp": (300, 301, 302, 303),

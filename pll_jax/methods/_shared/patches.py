@@ -22,10 +22,11 @@ _POOLING_WIDTH = 0.4  # The deviation of a cell's Gaussian window, in cells.
 _SAMPLED_IMAGES, _SAMPLED_PATCHES, _ROUNDS = 500, 40_000, 6
 
 
-@functools.partial(jax.jit, static_argnames="count")
-def learn_filters(key: PRNGKey, images: Array, count: int) -> Array:
+@functools.partial(jax.jit, static_argnames=("count", "side"))
+def learn_filters(key: PRNGKey, images: Array, count: int, side: int | None = None) -> Array:
     """``[patch values, count]``, from the first images. Responses to them have unit mean square."""
-    patches = jnp.concatenate(jax.vmap(normalized_patches)(images[:_SAMPLED_IMAGES]))
+    by_image = jax.vmap(lambda image: normalized_patches(image, side))(images[:_SAMPLED_IMAGES])
+    patches = jnp.concatenate(by_image)
     # Drawn by their contrast, so that a blank background gets no filter.
     chances = jnp.mean(patches**2, axis=1) + 1e-12
     patches = jax.random.choice(key, patches, (max(_SAMPLED_PATCHES, count),), p=chances)
@@ -43,23 +44,23 @@ def learn_filters(key: PRNGKey, images: Array, count: int) -> Array:
     return filters * jax.lax.rsqrt(jnp.mean((patches @ filters) ** 2, axis=0) + 1e-12)
 
 
-def describe(images: Array, filters: Array, cells: int) -> Array:
+def describe(images: Array, filters: Array, cells: int, side: int | None = None) -> Array:
     """For each cell and filter, the roots of the pooled positive and negative responses."""
-    windows = np.kron(*(_windows(side, cells) for side in _shrunk(images.shape[1:3])))
+    windows = np.kron(*(_windows(pixels, cells) for pixels in _shrunk(images.shape[1:3])))
     signed = jnp.concatenate([filters, -filters], axis=1)
 
     def describe_one(image: Array) -> Array:
-        return jnp.sqrt(windows @ jax.nn.relu(normalized_patches(image) @ signed)).ravel()
+        return jnp.sqrt(windows @ jax.nn.relu(normalized_patches(image, side) @ signed)).ravel()
 
     return jax.lax.map(describe_one, images)  # One image's responses stay in the CPU's cache.
 
 
-def normalized_patches(image: Array) -> Array:
+def normalized_patches(image: Array, side: int | None = None) -> Array:
     """The patch around each pixel, without its brightness and contrast: ``[pixels, values]``."""
     height, width = _shrunk(image.shape[:2])
     image = jnp.atleast_3d(image)
     image = jax.image.resize(image, (height, width, image.shape[2]), "linear")
-    side = max(min(height, width) // 4, 3)
+    side = side or max(min(height, width) // 4, 3)
     padded = jnp.pad(image, [(side // 2, side // 2)] * 2 + [(0, 0)])
     offsets = itertools.product(range(side), repeat=2)
     patches = jnp.concatenate([padded[i : i + height, j : j + width] for i, j in offsets], axis=2)
