@@ -76,7 +76,9 @@ def build(config: Config, task: Task) -> Solver:
     def fit(key: PRNGKey, images: Array, candidates: Array, hyper: Any) -> State:
         order_key, filter_key = jax.random.split(key)
         chosen = jax.random.permutation(order_key, len(images))[: count_landmarks(len(images))]
-        filters = patches.learn_filters(filter_key, images[chosen], config.filters, config.patch_side)
+        filters = patches.learn_filters(
+            filter_key, images[chosen], config.filters, config.patch_side
+        )
         kernel = place_kernel(filters, images[chosen], jnp.asarray(hyper.kernel_width))
         solve = _ridge_solver(laplace_kernel(kernel["basis"], kernel["basis"], kernel["width"]))
         blocks = [slice(at, at + _BLOCK_ROWS) for at in range(0, len(images), _BLOCK_ROWS)]
