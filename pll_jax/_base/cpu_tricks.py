@@ -22,7 +22,6 @@ Draw = Callable[[Callable[..., Array], Array, tuple[int, ...]], Array]
 _GAMMA_BOOST = 8
 # Each place in a kernel adds to the compiled program, and each value of a patch to the memory.
 _MOST_PLACES, _MOST_PATCH_VALUES = 49, 2**24
-_LEAST_ROWS, _LEAST_KERNEL_VALUES = 128, 2**14  # Below these, transposing does not pay.
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
@@ -122,27 +121,6 @@ def _pick_by_products(images: Array, ys: Array, xs: Array) -> Array:
     by_row = ys[..., None] == jnp.arange(images.shape[1])
     by_column = xs[..., None] == jnp.arange(images.shape[2])
     return jnp.einsum("nyi,nij...,nxj->nyx...", by_row, images, by_column, precision="highest")
-
-
-def multiply(rows: Array, kernel: Array, dimensions: Any, **options: Any) -> Array:
-    """`lax.dot_general`, as `flax.linen.Dense` calls it.
-
-    The kernel's gradient has the rows transposed, and XLA's fast CPU products do not take that
-    form. So in a wide layer they are transposed first.
-    """
-    plain: Any = functools.partial(lax.dot_general, dimension_numbers=dimensions, **options)
-    if rows.ndim != 2 or len(rows) < _LEAST_ROWS or kernel.size < _LEAST_KERNEL_VALUES:
-        return plain(rows, kernel)
-
-    def by_kernel(tangent: Array, result: Array, rows: Array, _: Array) -> Array:
-        def gradient(by_result: Array) -> Array:
-            return plain(lax.optimization_barrier(rows.T), by_result)
-
-        return jax.linear_transpose(gradient, result)(tangent)[0]
-
-    on_cpu = jax.custom_jvp(lambda rows, kernel: plain(rows, kernel))
-    on_cpu.defjvps(lambda tangent, _, __, kernel: plain(tangent, kernel), by_kernel)
-    return _by_platform(on_cpu, plain, rows, kernel)
 
 
 def convolve(

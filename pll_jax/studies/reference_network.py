@@ -71,11 +71,7 @@ def _build(config: ReferenceConfig, task: Task) -> Method:
         return {"params": params, "optimizer": init_moments(params, context)}
 
     def logits(state: State, features: Array, context: Context) -> Array:
-        # Not through Flax, whose layers the loop speeds up in ways that round otherwise.
-        x, params = flatten(features), state["params"]
-        for layer in (params[f"hidden_{at}"] for at in range(len(config.hidden))):
-            x = jax.nn.leaky_relu(x @ layer["kernel"] + layer["bias"])
-        return x @ params["output"]["kernel"] + params["output"]["bias"]
+        return network.bind({"params": state["params"]})(flatten(features))
 
     def step(_: PRNGKey, state: State, batch: Batch, context: Context) -> Outputs:
         def objective(params: State) -> Array:

@@ -6,12 +6,12 @@ from typing import Any
 import flax.linen as nn
 import jax.numpy as jnp
 
-from pll_jax._base.cpu_tricks import convolve, multiply
+from pll_jax._base.cpu_tricks import convolve
 from pll_jax.training.config import Config
 
 
 def training_layers(config: Config) -> contextlib.AbstractContextManager[Any]:
-    """In this block `nn.Dense` and `nn.Conv` are fast on a CPU, and have the config's precision."""
+    """In this block `nn.Conv` is fast on a CPU, and mixed precision holds if the config asks."""
 
     def intercept(call: Any, args: Any, kwargs: Any, site: Any) -> Any:
         layer = site.module
@@ -19,8 +19,6 @@ def training_layers(config: Config) -> contextlib.AbstractContextManager[Any]:
             return call(*args, **kwargs)
         if isinstance(layer, nn.Conv) and layer.conv_general_dilated is None:
             object.__setattr__(layer, "conv_general_dilated", convolve)
-        if isinstance(layer, nn.Dense) and layer.dot_general is None:
-            object.__setattr__(layer, "dot_general", multiply)
         if config.precision != "mixed":
             return call(*args, **kwargs)
         object.__setattr__(layer, "dtype", jnp.bfloat16)

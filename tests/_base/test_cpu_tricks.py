@@ -41,24 +41,6 @@ def test_a_convolution_has_the_native_values_and_gradients(shape, options, monke
     jax.tree.map(lambda own, native: np.testing.assert_allclose(own, native, atol=1e-4), *both)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-5), (jnp.bfloat16, 0.02)])
-def test_a_wide_layer_has_the_native_values_and_derivatives(dtype, tolerance):
-    rows = np.random.default_rng(0).normal(size=(2, 130, 150)).astype("f4")
-
-    def results(x, **trick):
-        layer = nn.Dense(140, dtype=dtype, **trick)
-        inputs = layer.init(jax.random.key(0), x), x
-        gradient = jax.grad(lambda *inputs: jnp.sin(layer.apply(*inputs)).sum(), (0, 1))
-        return jax.jvp(layer.apply, inputs, inputs), jax.jvp(gradient, inputs, inputs)
-
-    def agree(own, native):
-        own, native = np.float32(own), np.float32(native)
-        np.testing.assert_allclose(own, native, atol=tolerance * np.abs(native).max())
-
-    both = jax.vmap(lambda x: (results(x, dot_general=cpu_tricks.multiply), results(x)))
-    jax.tree.map(agree, *jax.jit(both)(rows))
-
-
 def test_a_large_convolution_needs_far_less_memory_than_its_patches():
     layer = nn.Conv(16, (7, 7), conv_general_dilated=cpu_tricks.convolve)
     images = jax.ShapeDtypeStruct((256, 64, 64, 16), np.float32)
