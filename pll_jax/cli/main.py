@@ -1,6 +1,8 @@
 """The ``pll-jax`` command. A subcommand's code is imported only when it runs."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import runpy
 import sys
@@ -60,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         runpy.run_path(
             str(Path(__file__).parents[2] / "experiments" / f"{argv[0]}.py"), run_name="__main__"
         )
+    # Or Python would take most of a second to free the libraries' objects. Our files are closed.
+    atexit.register(gc.freeze)
     with command.reporting(["pll-jax", *argv], interrupted="Interrupted."):
         arguments = _parser().parse_args(argv)
         if arguments.command in _USING_JAX:

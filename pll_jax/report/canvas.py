@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import matplotlib
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from pll_jax._base.files import atomic_write, write_text
 from pll_jax.report.formats import csv_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Class names are plain text, whatever dollar signs they hold. Journals ask for TrueType fonts.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "pdf.fonttype": 42}
@@ -20,10 +20,12 @@ _UNDATED: Any = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 @contextmanager
 def saved_figure(
     path: Path, *, width: float, height: float, numbers: Iterable[Sequence[Any]] | None = None
-) -> Iterator[Figure]:
+) -> Iterator["Figure"]:
     """It is saved as PNG, PDF and SVG, and the `numbers` that it shows as CSV."""
+    import matplotlib.figure  # It is slow to import, and the page of a table's fit has no figure.
+
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(width, height), layout="constrained")
+        figure = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
         yield figure
         for kind in ("png", "pdf", "svg"):
             with atomic_write(path.with_suffix(f".{kind}")) as file:

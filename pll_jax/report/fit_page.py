@@ -1,8 +1,6 @@
 """The page that ``pll-jax fit`` leaves."""
 
 import shlex
-import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,10 +12,9 @@ from pll_jax._base.text import counted
 from pll_jax.fitting.record import settings_text
 from pll_jax.reading.examples import TrainingExamples
 from pll_jax.reading.survey import survey_lines
-from pll_jax.report.canvas import saved_figure
 from pll_jax.report.page import write_page
 from pll_jax.report.review import agreement, annotators, doubtful_rows, reliability
-from pll_jax.report.table import Score, Table, Value
+from pll_jax.report.table import Score, Shaded, Table, Value
 
 # None of these is an estimate of the right labels, which only true labels can give.
 _CHECKS = {
@@ -27,7 +24,6 @@ _CHECKS = {
     "covering_rate": "Predictions that are among the row's given labels",
     "constant_covering_rate": "The same for the commonest label, which needs no learning",
 }
-_FIGURE = "candidates.png"
 _MOST_ROWS, _MOST_CLASSES = 10, 30
 
 
@@ -47,20 +43,20 @@ def write_fit_report(
         review.append(reliability(folder, posterior[rows], examples.labels[rows]))
     mask, posterior = examples.candidates[labelled], posterior[labelled]
     confusion = posterior.T @ posterior * (1 - np.eye(mask.shape[1]))
-    _plot(folder / _FIGURE, mask, confusion, examples.class_names)
     data = Table(
         name="data",
         title="The data, as it was read",
         columns=["Part", "Reading"],
         rows=list(survey_lines(examples.path.name, facts).items()),
         findings=facts["notes"],
-        figures=[(_FIGURE, "The sizes of the candidate sets, and where the model is in doubt.")],
         wraps=True,
     )
     tables = [
         *review,
         _confused(mask, confusion, examples.class_names),
+        _mix_ups(confusion, examples.class_names),
         data,
+        _set_sizes(mask),
         _classes(mask, posterior, examples.class_names),
         *([_checks(metrics), _trials(metrics["search"])] if "search" in metrics else []),
     ]
@@ -138,6 +134,31 @@ def _confused(mask: np.ndarray, confusion: np.ndarray, names: Sequence[str]) -> 
     )
 
 
+def _mix_ups(confusion: np.ndarray, names: Sequence[str]) -> Table:
+    shown = np.sort(np.argsort(-confusion.sum(axis=0), kind="stable")[:_MOST_CLASSES])
+    most = confusion.max() or 1
+    return Table(
+        name="mix_ups",
+        title="Expected mix-ups of each pair",
+        columns=["Label", *(names[b] for b in shown)],
+        rows=[
+            [names[a], *(Shaded.of(f"{2 * n:.0f}", n / most) for n in confusion[a, shown])]
+            for a in shown
+        ],
+        notes=[f"These are the {len(shown)} most confused labels."] * (len(shown) < len(names)),
+    )
+
+
+def _set_sizes(mask: np.ndarray) -> Table:
+    sizes, counts = np.unique(mask.sum(axis=1), return_counts=True)
+    return Table(
+        name="set_sizes",
+        title="Sizes of the candidate sets",
+        columns=["Labels in the set", "Rows"],
+        rows=[[str(size), f"{count:,}"] for size, count in zip(sizes, counts, strict=True)],
+    )
+
+
 def _classes(mask: np.ndarray, posterior: np.ndarray, names: Sequence[str]) -> Table:
     alone = mask[mask.sum(axis=1) == 1].sum(axis=0)
     given = np.bincount(posterior.argmax(axis=1), minlength=len(names))
@@ -172,22 +193,3 @@ def _trials(search: Mapping[str, Any]) -> Table:
         ],
         wraps=True,
     )
-
-
-def _plot(path: Path, mask: np.ndarray, confusion: np.ndarray, names: Sequence[str]) -> None:
-    shown = np.sort(np.argsort(-confusion.sum(axis=0), kind="stable")[:_MOST_CLASSES])
-    ticks = [textwrap.shorten(names[at], 24, placeholder="") or names[at][:24] for at in shown]
-    # The font lacks some scripts. The tables have those names.
-    with (
-        warnings.catch_warnings(action="ignore"),
-        saved_figure(path, width=10, height=4.5) as figure,
-    ):
-        sizes, pairs = figure.subplots(1, 2, width_ratios=(2, 3))
-        sizes.bar(*np.unique(mask.sum(axis=1), return_counts=True))
-        sizes.set(title="Candidate sets", xlabel="labels in the set", ylabel="rows")
-        sizes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-        image = pairs.imshow(2 * confusion[np.ix_(shown, shown)], cmap="Blues", vmin=0)
-        pairs.set_xticks(range(len(shown)), ticks, rotation=90)
-        pairs.set_yticks(range(len(shown)), ticks)
-        pairs.set(title="Confused labels")
-        figure.colorbar(image, ax=pairs, label="expected mix-ups")

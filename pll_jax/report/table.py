@@ -28,6 +28,18 @@ class Score:
         return f"{100 * self.mean:.{decimals}f}{spread} {self.mark}".strip()
 
 
+class Shaded(str):
+    """The text of a heat map's cell, which a page colours by its `depth`, from 0 to 1."""
+
+    depth: float
+
+    @classmethod
+    def of(cls, text: str, depth: float) -> "Shaded":
+        cell = cls(text)
+        cell.depth = depth
+        return cell
+
+
 Value = str | Score
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -78,6 +79,14 @@ def test_fit_leaves_labels_to_review_and_a_report(home):
     assert "&lt;b&gt;" in page
     assert "<b>" not in page
     assert json.loads((home / "model" / "metrics.json").read_text())["train_labels_recovered"] > 0.9
+
+
+def test_the_report_shades_the_expected_mix_ups_of_each_pair(home):
+    page = (home / "model" / "report.html").read_text()
+    depths = np.array(re.findall(r"--depth: ([\d.]+)", page), float).reshape(4, 4)
+    posterior = pll_jax.load_model(home / "model").training_rows.posterior
+    expected = posterior.T @ posterior * (1 - np.eye(4))
+    np.testing.assert_allclose(depths, expected / expected.max(), atol=0.01)
 
 
 def test_true_labels_change_nothing_in_the_fit(home, tmp_path, capsys):

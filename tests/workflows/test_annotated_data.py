@@ -76,7 +76,7 @@ def test_votes_on_photos_give_labels_annotators_and_a_report(home, photos):
     assert annotators["votes"].tolist() == [90, 89, 89]
     page = (home / "model" / "report.html").read_text()
     assert page.index("of the labels are right in the 45 rows") < page.index("<table")
-    assert page.count("data:image/png") == 3
+    assert page.count("data:image/png") == 2
     assert not (home / "model" / "checkpoint").exists()
     assert fit_photos(home, "model", noise=0.1).reused
     loaded = PartialLabelClassifier.load(home / "model")
