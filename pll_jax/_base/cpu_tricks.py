@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.random import threefry_2x32
 
 # Makes ``sampler(key, shape)`` for the rows at hand, as `Context.draw` does.
 Draw = Callable[[Callable[..., Array], Array, tuple[int, ...]], Array]
@@ -22,6 +21,7 @@ Draw = Callable[[Callable[..., Array], Array, tuple[int, ...]], Array]
 _GAMMA_BOOST = 8
 # Each place in a kernel adds to the compiled program, and each value of a patch to the memory.
 _MOST_PLACES, _MOST_PATCH_VALUES = 49, 2**24
+_THREEFRY_ROTATIONS, _THREEFRY_PARITY = ((17, 29, 16, 24), (13, 15, 26, 6)), 0x1BD11BDA
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
@@ -68,13 +68,28 @@ def _bytes_from_words(key: Array, *, shape: tuple[int, ...], columns: slice) -> 
     (rows, width), (start, stop, _) = shape, columns.indices(shape[1])
     whole, needed = (rows, math.ceil(width / 4)), slice(start // 4, math.ceil(stop / 4))
     if hashes_positions():
-        numbers = jnp.arange(math.prod(whole), dtype=jnp.uint32).reshape(whole)[:, needed]
-        high, low = threefry_2x32(jax.random.key_data(key)[:2], jnp.stack([0 * numbers, numbers]))
-        words = high ^ low
+        # Outside a loop, XLA would hash a word again for each of its uses.
+        halves = 2, math.ceil(rows / 2), whole[1]
+        positions = jnp.arange(math.prod(halves), dtype=jnp.uint32).reshape(halves)[..., needed]
+        words = lax.map(functools.partial(_threefry, key), positions)
+        words = words.reshape(-1, words.shape[-1])[:rows]
     else:
         words = jax.random.bits(key, whole, jnp.uint32)[:, needed]
     drawn = lax.bitcast_convert_type(words, jnp.uint8).reshape(rows, -1)
     return drawn[:, start % 4 :][:, : stop - start]
+
+
+def _threefry(key: Array, positions: Array) -> Array:
+    """The words of Threefry-2x32, in one pass. On a CPU, JAX's own makes ten over the memory."""
+    first, second = jax.random.key_data(key)
+    keys = first, second, first ^ second ^ _THREEFRY_PARITY
+    high, low = first, positions + second
+    for group in range(1, 6):
+        for bits in _THREEFRY_ROTATIONS[group % 2]:
+            high += low
+            low = high ^ (low << bits | low >> 32 - bits)
+        high, low = high + keys[group % 3], low + keys[(group + 1) % 3] + group
+    return high ^ low
 
 
 def log_gamma(key: Array, concentration: Array, draw: Draw) -> Array:
