@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from pll_jax._base.errors import InputError
 
@@ -22,28 +23,32 @@ _ROWS = 5000
 
 def time_command(
     name: str, checkouts: dict[str, Path], rounds: int, data_dir: Path
-) -> dict[str, dict[str, float]]:
-    """The checkouts take turns. Each start trains anew, and each of ``fit`` gets another table.
+) -> dict[str, dict[str, Any]]:
+    """The checkouts take turns. Each start trains anew, with another seed or another table.
 
-    ``main`` takes minutes, so it has only the first start, which trains the reference network too.
+    Every start of ``main`` is a first one, so that it trains the reference network too.
     """
-    seconds: dict[str, list[float]] = {side: [] for side in checkouts}
-    results = {}
+    firsts = rounds if name == "main" else 1
+    runs: dict[str, list[dict[str, Any]]] = {side: [] for side in checkouts}
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(1 if name == "main" else 1 + rounds):
+        for seed in range(rounds if name == "main" else 1 + rounds):
             for side, checkout in checkouts.items():
-                seconds[side].append(
-                    _time_start(name, checkout, Path(folder, side), seed, data_dir)
-                )
-        for side, (first, *later) in seconds.items():
-            metrics = json.loads(Path(folder, side, "run-0", "metrics.json").read_text())
-            results[side] = {"first_seconds": first}
-            results[side] |= {"second_seconds": statistics.median(later)} if later else {}
-            results[side] |= {key: metrics[key] for key in metrics.keys() & {"test_accuracy"}}
-    return results
+                cache = Path(folder, f"{side}-{seed % firsts}")
+                runs[side].append(_start(name, checkout, cache, seed, data_dir))
+    return {side: _combined(runs[side], firsts) for side in runs}
 
 
-def _time_start(name: str, checkout: Path, folder: Path, seed: int, data_dir: Path) -> float:
+def _combined(runs: list[dict[str, Any]], firsts: int) -> dict[str, Any]:
+    seconds = [run["start_seconds"] for run in runs]
+    result = {"round_seconds": seconds, "first_seconds": statistics.median(seconds[:firsts])}
+    if later := seconds[firsts:]:
+        result["second_seconds"] = statistics.median(later)
+    if "test_accuracy" in runs[0]:
+        result["test_accuracy"] = statistics.mean(run["test_accuracy"] for run in runs)
+    return result
+
+
+def _start(name: str, checkout: Path, folder: Path, seed: int, data_dir: Path) -> dict[str, Any]:
     def run(module: str, *arguments: str) -> None:
         variables = os.environ | {"PLL_JAX_CACHE": str(folder), "PYTHONPATH": str(checkout)}
         variables["PLL_JAX_DATA"] = str(data_dir)
@@ -57,5 +62,6 @@ def _time_start(name: str, checkout: Path, folder: Path, seed: int, data_dir: Pa
     if files:
         run("pll_jax.cli", "sample", *files, f"--rows={_ROWS}", f"--seed={seed}")
     started = time.perf_counter()
-    run(*COMMANDS[name], *files, f"--output_dir=run-{seed}")
-    return time.perf_counter() - started
+    run(*COMMANDS[name], *files, f"--seed={seed}", f"--output_dir=run-{seed}")
+    seconds = {"start_seconds": time.perf_counter() - started}
+    return json.loads(Path(folder, f"run-{seed}", "metrics.json").read_text()) | seconds
