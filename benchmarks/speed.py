@@ -65,7 +65,7 @@ def define_flags() -> None:
     flags.DEFINE_string("data_dir", None, "The folder with the data's files, or one above it.")
     flags.DEFINE_string("output_dir", None, "A new folder; by default, one under runs/.")
     flags.DEFINE_integer("epochs", 1, "Epochs in each timed fit on images.", lower_bound=1)
-    flags.DEFINE_integer("rounds", 5, "Timed runs, after one that warms up.", lower_bound=1)
+    flags.DEFINE_integer("rounds", 5, "Timed runs, whose median counts.", lower_bound=1)
     flags.DEFINE_boolean("torch_compile", True, "Also times torch.compile, which needs C++ tools.")
     flags.DEFINE_boolean("mixed_precision", True, "Also times this library in mixed precision.")
 
@@ -130,11 +130,12 @@ def _time_training(name: str, matmul_rate: float) -> Metrics:
         "torch_compile": functools.partial(rival, compiled=True),
         "mixed_precision": functools.partial(run_ours, precision="mixed"),
     }
-    seeds = range(1 if workload.folds else 1 + FLAGS.rounds)
-    runs = _in_turn(
-        {side: run for side, run in sides.items() if getattr(FLAGS, side, True)},
-        [dataclasses.replace(trial, seed=seed) for seed in seeds],
-    )
+    sides = {side: run for side, run in sides.items() if getattr(FLAGS, side, True)}
+    trials = [dataclasses.replace(trial, seed=seed) for seed in range(1 + FLAGS.rounds)]
+    # A cross-validation counts with its compilation, so each round has new processes.
+    sittings = [[one] for one in trials[:-1]] if workload.folds else [trials]
+    parts = [_in_turn(sides, sitting) for sitting in sittings]
+    runs = {side: [run for part in parts for run in part[side]] for side in sides}
     result: Metrics = {side: _combined(runs[side], epochs) for side in runs}
     ours = result["pll_jax"]
     speedups = {
@@ -173,10 +174,10 @@ def _in_turn(sides: dict[str, Side], rounds: Iterable[Any]) -> dict[str, list[Me
 
 
 def _combined(runs: list[Metrics], epochs: int | None) -> Metrics:
-    """A cross-validation counts whole. An epoch is the median of the fits after the first."""
-    if "error" in runs[0]:
-        return runs[0]
-    times = [run["seconds"] / epochs for run in runs[1:]] if epochs else [runs[0]["seconds"]]
+    """The median of whole cross-validations, or of the epochs in the fits after the first."""
+    if failed := [run for run in runs if "error" in run]:
+        return failed[0]
+    times = [run["seconds"] / (epochs or 1) for run in (runs[1:] if epochs else runs)]
     return {
         "seconds": statistics.median(times),
         "round_seconds": times,
