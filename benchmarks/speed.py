@@ -181,7 +181,9 @@ def _combined(runs: list[Metrics], epochs: int | None) -> Metrics:
     return {
         "seconds": statistics.median(times),
         "round_seconds": times,
-        "compile_seconds": runs[0]["compile_seconds"],
+        "compile_seconds": statistics.median(
+            run["compile_seconds"] for run in (runs[:1] if epochs else runs)
+        ),
         "peak_bytes": runs[-1]["peak_bytes"],
         "test_accuracy": statistics.mean(run["test_accuracy"] for run in runs),
     }

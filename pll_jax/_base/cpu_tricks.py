@@ -72,7 +72,7 @@ def _bytes_from_words(key: Array, *, shape: tuple[int, ...], columns: slice) -> 
         halves = 2, math.ceil(rows / 2), whole[1]
         positions = jnp.arange(math.prod(halves), dtype=jnp.uint32).reshape(halves)[..., needed]
         words = lax.map(functools.partial(_threefry, key), positions)
-        words = words.reshape(-1, words.shape[-1])[:rows]
+        words = jnp.concatenate(words)[:rows]
     else:
         words = jax.random.bits(key, whole, jnp.uint32)[:, needed]
     drawn = lax.bitcast_convert_type(words, jnp.uint8).reshape(rows, -1)
@@ -81,7 +81,7 @@ def _bytes_from_words(key: Array, *, shape: tuple[int, ...], columns: slice) -> 
 
 def _threefry(key: Array, positions: Array) -> Array:
     """The words of Threefry-2x32, in one pass. On a CPU, JAX's own makes ten over the memory."""
-    first, second = jax.random.key_data(key)
+    first, second = jax.random.key_data(key)[:2]
     keys = first, second, first ^ second ^ _THREEFRY_PARITY
     high, low = first, positions + second
     for group in range(1, 6):

@@ -136,8 +136,8 @@ def mixture_kl(
 
 @jax.custom_jvp
 def _softplus(x: Array) -> Array:
-    """`jax.nn.softplus` derives its slope from its value, which takes a CPU three times as long."""
-    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-jnp.abs(x)))
+    """A sum of `jax.nn.softplus` takes a CPU three times as long. The slope holds at 0 too."""
+    return jnp.maximum(x, 0) + jnp.log1p(jnp.exp(-1.0 * jnp.abs(x)))
 
 
 _softplus.defjvps(lambda tangent, _, x: tangent * jax.nn.sigmoid(x))

@@ -24,7 +24,7 @@ _CHECKS = {
     "covering_rate": "Predictions that are among the row's given labels",
     "constant_covering_rate": "The same for the commonest label, which needs no learning",
 }
-_MOST_ROWS, _MOST_CLASSES = 10, 30
+_MOST_ROWS, _MOST_CLASSES, _LONGEST_NAME = 10, 30, 24
 
 
 def write_fit_report(
@@ -136,13 +136,14 @@ def _confused(mask: np.ndarray, confusion: np.ndarray, names: Sequence[str]) -> 
 
 def _mix_ups(confusion: np.ndarray, names: Sequence[str]) -> Table:
     shown = np.sort(np.argsort(-confusion.sum(axis=0), kind="stable")[:_MOST_CLASSES])
-    most = confusion.max() or 1
+    darkest = max(confusion.max(), 0.5)  # Less than one mix-up stays pale.
+    short = {at: names[at][:_LONGEST_NAME] + "…" * (len(names[at]) > _LONGEST_NAME) for at in shown}
     return Table(
         name="mix_ups",
         title="Expected mix-ups of each pair",
-        columns=["Label", *(names[b] for b in shown)],
+        columns=["Label", *short.values()],
         rows=[
-            [names[a], *(Shaded.of(f"{2 * n:.0f}", n / most) for n in confusion[a, shown])]
+            [short[a], *(Shaded.of(f"{2 * n:.0f}", n / darkest) for n in confusion[a, shown])]
             for a in shown
         ],
         notes=[f"These are the {len(shown)} most confused labels."] * (len(shown) < len(names)),

@@ -86,7 +86,7 @@ def test_the_report_shades_the_expected_mix_ups_of_each_pair(home):
     depths = np.array(re.findall(r"--depth: ([\d.]+)", page), float).reshape(4, 4)
     posterior = pll_jax.load_model(home / "model").training_rows.posterior
     expected = posterior.T @ posterior * (1 - np.eye(4))
-    np.testing.assert_allclose(depths, expected / expected.max(), atol=0.01)
+    np.testing.assert_allclose(depths, expected / max(expected.max(), 0.5), atol=0.01)
 
 
 def test_true_labels_change_nothing_in_the_fit(home, tmp_path, capsys):
