@@ -6,7 +6,9 @@ from typing import Any
 import matplotlib
 import numpy as np
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
+from pll_jax._base.threads import side_by_side
 from pll_jax.data.dataset import Dataset
 from pll_jax.features.scaling import are_pixels, as_floats
 from pll_jax.models.model import Model
@@ -46,9 +48,8 @@ def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
     """The means of both latent parts, for a sample of training rows."""
     sample = _sample(dataset).take(slice(_MOST_EMBEDDED))
     codes = model.encode(sample.features)
-    perplexity = min(30, len(sample) / 3)
-    tsne = TSNE(perplexity=perplexity, init="random", max_iter=400, angle=0.8, random_state=0)
-    points = {part: tsne.fit_transform(codes[part]) for part in _PARTS}
+    embedded = dict(side_by_side(lambda part: _embed(codes[part]), [*_PARTS], threads=len(_PARTS)))
+    points = {part: embedded[part] for part in _PARTS}
     labels = model.predict(sample.features) if sample.labels is None else sample.labels
     colors = matplotlib.colormaps["tab10" if dataset.num_classes <= 10 else "tab20"]
     names = [dataset.class_names[label] for label in labels]
@@ -66,6 +67,13 @@ def plot_latent_tsne(path: Path, model: Model, dataset: Dataset) -> None:
             ]
         if dataset.num_classes <= colors.N:
             figure.legend(handles, dataset.class_names, loc="outside right center", markerscale=3)
+
+
+def _embed(codes: np.ndarray) -> np.ndarray:
+    perplexity = min(30, len(codes) / 3)
+    tsne = TSNE(perplexity=perplexity, init="random", max_iter=400, angle=0.8, random_state=0)
+    with threadpool_limits(1, "openmp"):  # Its own threads gain little on so few points.
+        return tsne.fit_transform(codes)
 
 
 def _sample(dataset: Dataset) -> Dataset:
