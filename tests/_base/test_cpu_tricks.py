@@ -69,7 +69,9 @@ def test_random_bytes_are_even_and_independent(sampler):
     np.testing.assert_allclose(np.corrcoef(drawn.T), np.eye(5), atol=0.03)
 
 
-@pytest.mark.parametrize("columns", [slice(None), slice(3), slice(6, 13), slice(4, 4)], ids=str)
+@pytest.mark.parametrize(
+    "columns", [slice(None), slice(3), slice(6, 13), slice(13, 13), slice(4, 4)], ids=str
+)
 def test_the_bytes_of_some_columns_are_those_of_jaxs_words(columns):
     words = np.array(jax.random.bits(jax.random.key(1), (3, 4), np.uint32))
     drawn = cpu_tricks._bytes_from_words(jax.random.key(1), shape=(3, 13), columns=columns)
