@@ -22,7 +22,7 @@ def saved_figure(
     path: Path, *, width: float, height: float, numbers: Iterable[Sequence[Any]] | None = None
 ) -> Iterator["Figure"]:
     """It is saved as PNG, PDF and SVG, and the `numbers` that it shows as CSV."""
-    import matplotlib.figure  # It is slow to import, and the page of a table's fit has no figure.
+    import matplotlib.figure  # It is slow to import, and many a fit's page has no figure.
 
     with matplotlib.rc_context(_STYLE):
         figure = matplotlib.figure.Figure(figsize=(width, height), layout="constrained")
